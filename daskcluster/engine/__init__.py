@@ -1,0 +1,1 @@
+"""Rows spread over threads or workers, and the few verbs that algorithms use on them."""
