@@ -1,0 +1,42 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    max_examples=40,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def data_folder():
+    """The folder of public data sets, which are not part of the project."""
+    if "DASKCLUSTER_DATA" not in os.environ:
+        pytest.skip("DASKCLUSTER_DATA is not set")
+    return Path(os.environ["DASKCLUSTER_DATA"])
+
+
+@pytest.fixture(scope="session")
+def scheduler_address():
+    """A cluster of two worker processes on loopback, shared by all tests."""
+    from distributed import LocalCluster
+
+    with LocalCluster(
+        n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0"
+    ) as cluster:
+        yield cluster.scheduler_address
+
+
+@pytest.fixture
+def client(scheduler_address):
+    from distributed import Client
+
+    with Client(scheduler_address) as client:
+        yield client
