@@ -1,0 +1,77 @@
+"""Cluster ids that mean tomorrow what they meant today."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from daskcluster.errors import InputError
+from daskcluster.jobs.profile import Profile, nearest
+from daskcluster.report.space import Space
+
+GAP_FRACTION = 0.75
+CANDIDATES = 8  # Previous centers that each new one may be matched to; the others are far past any cutoff.
+
+
+@dataclass(frozen=True, eq=False)
+class Matching:
+    ids: np.ndarray  # The id of each of the model's clusters.
+    new: list[int]
+    vanished: list[int]
+
+
+def first_ids(sizes: np.ndarray) -> np.ndarray:
+    """Number clusters from 0 by falling size."""
+    return np.argsort(np.argsort(-np.asarray(sizes, dtype=np.int64), kind="stable"))
+
+
+def starting_centers(previous: Profile, space: Space) -> np.ndarray:
+    """The previous centers in today's scaled features, for a warm start."""
+    return space.to_points(space.adopt(previous.centers, previous.space))
+
+
+def match_ids(
+    previous: Profile, centers: np.ndarray, sizes: np.ndarray, space: Space, used: Collection[int] = ()
+) -> Matching:
+    """Give a model's clusters the ids of the previous ones, closest pair first.
+
+    `centers` are in the scaled features of `space`. They are compared in the previous result's scaling,
+    reached through the input's units. A cluster inherits an id only within that id's cutoff: its spread,
+    or three quarters of the way to its nearest neighbour if that is more. The others get ids above
+    all of `used` and of the previous result's, by falling size.
+    """
+    shared = previous.shared_features(space)
+    if not shared.any():
+        raise InputError(
+            f"The previous result has none of this run's features (its first is {previous.space.names[0]!r}), "
+            "so their clusters cannot be matched; use its columns, or run without a previous result."
+        )
+    if space.metric == "cosine":
+        # A direction has no place in the input's units; this is the length of a standardized row.
+        centers = centers * np.sqrt(centers.shape[1])
+    old = previous.points[:, shared]
+    new = previous.locate(space.to_input(centers), space)[:, shared]
+
+    ids = np.full(len(new), -1)
+    unclaimed = set(range(len(old)))
+    for cluster, ancestor in _close_pairs(new, old, _cutoffs(old, previous.radii)):
+        if ids[cluster] < 0 and ancestor in unclaimed:
+            ids[cluster] = previous.ids[ancestor]
+            unclaimed.remove(ancestor)
+    fresh = ids < 0
+    ids[fresh] = max([*used, *previous.ids]) + 1 + first_ids(np.asarray(sizes)[fresh])
+    return Matching(ids, sorted(ids[fresh].tolist()), sorted(previous.ids[list(unclaimed)].tolist()))
+
+
+def _cutoffs(centers: np.ndarray, radii: np.ndarray) -> np.ndarray:
+    if len(centers) == 1:
+        return np.array([np.inf])
+    _, distances = nearest(centers, centers, 2)
+    return np.maximum(radii, GAP_FRACTION * distances[:, 1])
+
+
+def _close_pairs(new: np.ndarray, old: np.ndarray, cutoffs: np.ndarray) -> Iterator[tuple[int, int]]:
+    ancestors, distances = nearest(new, old, min(CANDIDATES, len(old)))
+    clusters, ranks = np.nonzero(distances <= cutoffs[ancestors])
+    for pair in np.argsort(distances[clusters, ranks], kind="stable"):
+        yield clusters[pair], ancestors[clusters[pair], ranks[pair]]
