@@ -1,0 +1,137 @@
+"""report.html: one page that works offline, whose size does not grow with the rows."""
+
+import base64
+import hashlib
+from dataclasses import dataclass
+from importlib import resources
+from typing import Any
+
+import jinja2
+import numpy as np
+import pyarrow as pa
+from plotly.offline import get_plotlyjs
+
+from daskcluster.report import cluster_charts, fit_charts
+from daskcluster.report.digest import TYPICAL_PER_CLUSTER, Picks
+from daskcluster.report.figure import color, shorten
+from daskcluster.report.result import Result
+from daskcluster.report.traits import AVERAGE, Contrast, number
+
+MOST_CLUSTERS = 500
+FEW_CLUSTERS = 12  # Up to this many, the table of clusters shows all their sizes at a glance.
+CELL_LENGTH = 60
+
+
+@dataclass(frozen=True)
+class RowTable:
+    """Input rows as text."""
+
+    columns: list[str]
+    numeric: list[bool]
+    rows: list[dict[str, Any]]
+
+
+def render(result: Result) -> str:
+    environment = jinja2.Environment(
+        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    environment.filters.update(color=color, number=number, shorten=shorten, percent=_percent)
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
+    scripts = [get_plotlyjs(), _asset("draw.js")]
+    return environment.from_string(_asset("page.html")).render(
+        result=result,
+        style=_asset("page.css"),
+        scripts=scripts,
+        script_hashes=[base64.b64encode(hashlib.sha256(code.encode()).digest()).decode() for code in scripts],
+        **_content(result),
+    )
+
+
+def _content(result: Result) -> dict[str, Any]:
+    digest, ids = result.digest, result.ids
+    contrast = Contrast.of(digest, result.space)
+    largest = np.argsort(-digest.sizes, kind="stable")[:MOST_CLUSTERS]
+    shown = largest[np.argsort(ids[largest])]
+    shares, spreads = digest.shares, digest.spreads
+    few = len(ids) <= FEW_CLUSTERS
+    picture, picture_caption = cluster_charts.picture(result, shown)
+    drifts = _drifts(result)
+    has_tree = result.tree is not None and len(result.tree.linkage) > 0
+    return {
+        "n_rows": int(digest.sizes.sum()),
+        "explained": contrast.explained,
+        "average": AVERAGE,
+        "clusters": [
+            {
+                "id": int(ids[cluster]),
+                "size": int(digest.sizes[cluster]),
+                "share": shares[cluster],
+                "bar": shares[cluster] / (shares.max() or 1),
+                "spread": number(spreads[cluster], spreads.max() / 10),
+                "traits": contrast.traits(cluster) if digest.sizes[cluster] else [],
+            }
+            for cluster in shown
+        ],
+        "sizes": None if few else cluster_charts.sizes_chart(result, shown),
+        "heat_map": cluster_charts.heat_map(result, contrast, shown),
+        "heat_map_features": cluster_charts.HEAT_MAP_FEATURES,
+        "picture": picture,
+        "picture_caption": picture_caption,
+        "drifts": drifts,
+        "shares": cluster_charts.shares_chart(drifts) if drifts else None,
+        "typical": _row_table(_typical(digest.typical, shown, TYPICAL_PER_CLUSTER if few else 1), ids),
+        "farthest": _row_table(_farthest(digest.farthest), ids),
+        "errors": fit_charts.error_chart(result.history) if len(result.history) > 1 else None,
+        "criteria": fit_charts.sweep_charts(result.sweep, len(ids)) if result.sweep is not None else [],
+        "dendrogram": fit_charts.dendrogram(result.tree, ids) if has_tree else None,
+    }
+
+
+def _drifts(result: Result) -> list[dict[str, Any]]:
+    """The clusters to list under drift, by id. Those that drifted are the last to be left out."""
+    entries = sorted(result.drift["clusters"] if result.drift else [], key=lambda entry: not entry["drifted"])
+    return sorted(entries[:MOST_CLUSTERS], key=lambda entry: entry["cluster"])
+
+
+def _typical(picks: Picks, shown: np.ndarray, each: int) -> Picks:
+    nearest_first = np.argsort(picks.distances, kind="stable")
+    labels = picks.labels[nearest_first]
+    return picks.take(np.concatenate([nearest_first[labels == cluster][:each] for cluster in shown]))
+
+
+def _farthest(picks: Picks) -> Picks:
+    return picks.take(np.argsort(-picks.distances, kind="stable"))
+
+
+def _row_table(picks: Picks, ids: np.ndarray) -> RowTable:
+    table: pa.Table = picks.cells
+    texts = [_texts(column) for column in table.columns]
+    return RowTable(
+        table.column_names,
+        [pa.types.is_integer(kind) or pa.types.is_floating(kind) for kind in table.schema.types],
+        [
+            {
+                "number": int(picks.numbers[row]) + 1,
+                "cluster": int(ids[picks.labels[row]]),
+                "distance": number(picks.distances[row], picks.distances.max() / 10),
+                "cells": [column[row] for column in texts],
+            }
+            for row in range(len(picks.numbers))
+        ],
+    )
+
+
+def _texts(column: pa.ChunkedArray) -> list[str]:
+    if pa.types.is_temporal(column.type):
+        # Python's own types lack nanoseconds, and years past 9999.
+        column = column.cast(pa.string())
+    spec = ".7g" if pa.types.is_floating(column.type) else ""
+    return ["" if cell is None else shorten(format(cell, spec), CELL_LENGTH) for cell in column.to_pylist()]
+
+
+def _percent(share: float) -> str:
+    return "<0.1%" if 0 < share < 0.0005 else f"{share:.1%}"
+
+
+def _asset(name: str) -> str:
+    return (resources.files(__package__) / "assets" / name).read_text(encoding="utf-8")
