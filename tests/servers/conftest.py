@@ -6,12 +6,22 @@ import shutil
 import signal
 import socket
 import subprocess
+import sys
 import time
 import urllib.request
 import uuid
+from pathlib import Path
 
 import psutil
 import pytest
+
+ROOT = Path(__file__).parents[2]
+SETUP = "source the scripts in .ci/setup"
+
+
+def search_path():
+    """PATH, led by the daskcluster and dask commands of the Python under test."""
+    return os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]])
 
 
 class Programs:
@@ -30,7 +40,12 @@ class Programs:
 
     @staticmethod
     def find(name):
-        return shutil.which(name) or pytest.fail(f"{name} is not on PATH; source the scripts in .ci/setup")
+        return shutil.which(name, path=search_path()) or pytest.fail(f"{name} is missing; {SETUP}")
+
+    @staticmethod
+    def environment(variable):
+        """The virtual environment that a setup script names in this variable."""
+        return Path(os.environ.get(variable) or pytest.fail(f"{variable} is not set; {SETUP}"))
 
     @staticmethod
     def free_ports(count):
@@ -41,13 +56,14 @@ class Programs:
     def start(self, program, *arguments, env=None, cwd=None):
         """Start a program in the background; `env` adds to the environment."""
         log = self.folder / f"{len(self.logs)}-{os.path.basename(program)}.log"
+        env = os.environ | {"PATH": search_path()} | (env or {})
         with log.open("w") as output:
             process = subprocess.Popen(
                 [self.find(program), *map(str, arguments)],
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=subprocess.STDOUT,
-                env=os.environ | {name: str(value) for name, value in (env or {}).items()},
+                env={name: str(value) for name, value in env.items()},
                 cwd=cwd or self.folder,
                 start_new_session=True,
             )
@@ -58,7 +74,9 @@ class Programs:
         """Wait for a program to end with this exit code, and return its output."""
         with contextlib.suppress(subprocess.TimeoutExpired):
             process.wait(timeout)
-        assert process.returncode == exit_code, f"{process.args} gave {process.returncode}\n{self.tails()}"
+        assert process.returncode == exit_code, (
+            f"{process.args} gave {process.returncode}\n{self.tails(process)}"
+        )
         return self.output(process)
 
     def run(self, *command, exit_code=0, **options):
@@ -67,25 +85,30 @@ class Programs:
     def output(self, process):
         return self.logs[process].read_text(errors="replace")
 
-    def tails(self):
-        return "\n".join(f"--- {log}\n{self.output(process)[-4000:]}" for process, log in self.logs.items())
+    def tails(self, process):
+        """The last output of a program, after that of the servers which it may have depended on."""
+        servers = [other for other in self.logs if other is not process and other.poll() is None]
+        return "\n".join(
+            f"--- {self.logs[each]}\n{self.output(each)[-6000:]}" for each in [*servers, process]
+        )
 
     def wait_until(self, condition, process, timeout=120):
         """Wait for a condition that a running program should bring about."""
         deadline = time.monotonic() + timeout
         while True:
+            ended = process.poll() is not None
             with contextlib.suppress(OSError):
                 if condition():
                     return
-            if process.poll() is not None or time.monotonic() > deadline:
-                pytest.fail(f"gave up waiting for {process.args}\n{self.tails()}")
+            if ended or time.monotonic() > deadline:
+                pytest.fail(f"gave up waiting for {process.args}\n{self.tails(process)}")
             time.sleep(0.1)
 
     @staticmethod
     def stop(process):
         if process.poll() is not None:
             return
-        # Children may have left the process group, as SLURM's job steps do.
+        # A child may have started a process group of its own.
         for child in psutil.Process(process.pid).children(recursive=True):
             with contextlib.suppress(psutil.NoSuchProcess):
                 child.kill()
@@ -103,6 +126,80 @@ def programs(tmp_path_factory):
 def module_programs(tmp_path_factory):
     with Programs(tmp_path_factory.mktemp("programs")) as programs:
         yield programs
+
+
+class Network:
+    """Hosts as network namespaces on one bridge. No link leads to the machine's own network."""
+
+    def __init__(self, programs):
+        self.programs = programs
+        self.name = f"daskcluster-{uuid.uuid4().hex[:8]}"
+        self.addresses = {}
+        self.namespaces = []
+
+    def ip(self, host, command):
+        self.programs.run("ip", "-netns", f"{self.name}-{host}", *command.split())
+
+    def add_namespace(self, host):
+        self.programs.run("ip", "netns", "add", f"{self.name}-{host}")
+        self.namespaces.append(f"{self.name}-{host}")
+
+    def add(self, host):
+        """Make a host whose link is eth0, and return its address."""
+        if not self.addresses:
+            self.add_namespace("switch")
+            self.ip("switch", "link add name switch up type bridge")
+        self.addresses[host] = f"10.77.0.{len(self.addresses) + 1}"
+        self.add_namespace(host)
+        self.ip("switch", f"link add name to-{host} type veth peer name eth0 netns {self.name}-{host}")
+        self.ip("switch", f"link set dev to-{host} master switch up")
+        self.ip(host, f"address add {self.addresses[host]}/24 dev eth0")
+        self.ip(host, "link set eth0 up")
+        self.ip(host, "link set lo up")
+        return self.addresses[host]
+
+    def on(self, host):
+        """The words that make a command run on this host."""
+        return ("ip", "netns", "exec", f"{self.name}-{host}")
+
+    def cut(self, host):
+        """Take the host off the bridge. Its packets vanish, and neither end is told."""
+        self.ip("switch", f"link set dev to-{host} nomaster")
+
+    def close(self):
+        for namespace in self.namespaces:
+            # A daemon such as SLURM's job step has left its parent, but not its namespace.
+            for pid in self.programs.run("ip", "netns", "pids", namespace).split():
+                with contextlib.suppress(ProcessLookupError):
+                    os.kill(int(pid), signal.SIGKILL)
+            self.programs.run("ip", "netns", "delete", namespace)
+
+
+@pytest.fixture
+def network(programs):
+    if os.geteuid() != 0:
+        pytest.skip("network namespaces need root")
+    with contextlib.closing(Network(programs)) as network:
+        yield network
+
+
+@pytest.fixture
+def workflows(tmp_path):
+    """A copy of workflows/, at a path that needs quoting."""
+    ignore = shutil.ignore_patterns("data", "results")
+    return shutil.copytree(ROOT / "workflows", tmp_path / "my workflows", ignore=ignore)
+
+
+@pytest.fixture
+def add_day(workflows, programs):
+    """Writes one date's input for the example jobs: a new sample of the same population."""
+
+    def add_day(day):
+        file = workflows / "jobs/data" / day / "people.csv"
+        programs.run("daskcluster", "example", file, "--seed", day.replace("-", ""))
+        return file
+
+    return add_day
 
 
 S3_KEY, S3_SECRET = "dummy-key-id", "dummy-secret-key"
@@ -132,6 +229,11 @@ def start_s3(programs, address, prefix=()):
         "AWS_CONFIG_FILE": os.devnull,
         "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
     }
+
+
+@pytest.fixture(name="start_s3")
+def start_s3_fixture():
+    return start_s3
 
 
 @pytest.fixture(scope="session")
