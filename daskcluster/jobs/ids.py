@@ -43,8 +43,8 @@ def match_ids(
     shared = previous.shared_features(space)
     if not shared.any():
         raise InputError(
-            f"The previous result has none of this run's features (its first is {previous.space.names[0]!r}), "
-            "so their clusters cannot be matched; use its columns, or run without a previous result."
+            "The previous result has none of this run's features (its first is "
+            f"{previous.space.names[0]!r}); use its columns, or run without a previous result."
         )
     if space.metric == "cosine":
         # A direction has no place in the input's units; this is the length of a standardized row.

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from daskcluster.errors import InputError
+from daskcluster.jobs.regions import Regions
 from daskcluster.report.digest import Digest
-from daskcluster.report.moments import Groups, Moments
 from daskcluster.report.space import Space
 
 FORMAT = 1
@@ -32,39 +32,28 @@ def nearest(points: np.ndarray, centers: np.ndarray, count: int) -> tuple[np.nda
 
 
 def radii(digest: Digest) -> np.ndarray:
-    """The spreads as Euclidean lengths: between unit vectors, the squared distance is 2 (1 - cosine)."""
-    return np.sqrt(2 * np.maximum(digest.spreads, 0)) if digest.metric == "cosine" else digest.spreads
+    return _lengths(digest.spreads, digest.metric)
 
 
-@dataclass(frozen=True, eq=False)
-class Regions:
-    """Figures of the sampled rows that lie nearest to each of a profile's centers."""
+def _lengths(distances: np.ndarray, metric: str) -> np.ndarray:
+    """Distances as Euclidean lengths: between unit vectors, the squared length is 2 (1 - cosine)."""
+    return np.sqrt(2 * np.maximum(distances, 0)) if metric == "cosine" else distances
 
-    counts: np.ndarray  # Kish's effective number of rows, as weights make an average less certain.
-    shares: np.ndarray  # Of the weight.
-    shifts: np.ndarray  # From the center to the rows' mean.
-    variances: np.ndarray  # The mean squared distance from that mean.
-    variance_errors: np.ndarray  # The standard error of the above.
 
-    @classmethod
-    def of(
-        cls, points: np.ndarray, weights: np.ndarray, labels: np.ndarray, centers: np.ndarray
-    ) -> "Regions":
-        def total(per_row: np.ndarray) -> np.ndarray:
-            return np.bincount(labels, per_row, len(centers))
+def _as_if_new(
+    points: np.ndarray, weights: np.ndarray, centers: np.ndarray, cluster_weights: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's nearest center and its distance, had the row not pulled that center towards itself.
 
-        moments = Moments.of(points, weights, labels, centers, Groups.of(labels, len(centers)))
-        variances = moments.variances.sum(axis=1)
-        residuals = points - (centers + moments.shifts)[labels]
-        surprises = weights * (np.einsum("ij,ij->i", residuals, residuals) - variances[labels])
-        squared_weights = total(weights**2)
-        return cls(
-            counts=moments.weights**2 / np.where(squared_weights > 0, squared_weights, 1),
-            shares=moments.weights / (moments.weights.sum() or 1),
-            shifts=moments.shifts,
-            variances=variances,
-            variance_errors=moments.average(np.sqrt(total(surprises**2))),
-        )
+    Tomorrow's rows get no such favour. Without this, small clusters would always seem to lose rows.
+    """
+    labels, distances = nearest(points, centers, min(2, len(centers)))
+    total = cluster_weights[labels[:, 0]]
+    others = total - weights
+    alone = others <= 1e-9 * total
+    distances[:, 0] = np.where(alone, np.inf, distances[:, 0] * total / np.where(alone, 1, others))
+    best = np.arange(len(points)), distances.argmin(axis=1)
+    return labels[best], np.nan_to_num(distances[best], posinf=0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,21 +66,21 @@ class Profile:
     centers: np.ndarray
     radii: np.ndarray
     reach: float  # The distance of the row farthest from its center.
-    regions: Regions
+    regions: Regions  # Of the sampled rows that lie nearest to each center.
 
     @classmethod
     def of(cls, digest: Digest, space: Space, ids: np.ndarray) -> "Profile":
         centers = space.to_input(digest.means)
         anchors, points = space.to_points(centers), space.to_points(space.to_input(digest.sample.cells))
-        labels = nearest(points, anchors, 1)[0][:, 0]
-        reach = float(digest.farthest.distances.max(initial=0))
+        labels, distances = _as_if_new(points, digest.sample.weights, anchors, digest.weights)
+        farthest = _lengths(digest.farthest.distances, space.metric)
         return cls(
             space,
             np.asarray(ids),
             digest.sizes,
             centers,
             radii(digest),
-            (2 * reach) ** 0.5 if space.metric == "cosine" else reach,
+            float(max(farthest.max(initial=0), distances.max(initial=0))),
             Regions.of(points, digest.sample.weights, labels, anchors),
         )
 

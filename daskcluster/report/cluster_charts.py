@@ -12,6 +12,7 @@ from daskcluster.report.traits import Contrast
 HEAT_MAP_FEATURES = 24
 WRITTEN_CLUSTERS = 14  # Up to this many, each cell of the heat map has room for its value.
 PICTURE_ROWS = 3000
+PICTURE_HEIGHT = 440
 NAMED_CLUSTERS = 40
 DIVERGING = [[0, "#2c66b1"], [0.25, "#93b7e0"], [0.5, "#f6f7f8"], [0.75, "#f2ab7e"], [1, "#c8482b"]]
 
@@ -62,7 +63,7 @@ def heat_map(result: Result, contrast: Contrast, shown: np.ndarray) -> Figure:
         autorange="reversed",
         showgrid=False,
     )
-    height = 70 + len(features) * (32 if len(features) <= 12 else 24)
+    height = 70 + len(features) * int(np.clip((PICTURE_HEIGHT - 70) / len(features), 24, 64))
     return figure([cells], height, xaxis=cluster_axis(side="top", ticks=""), yaxis=names)
 
 
@@ -120,7 +121,7 @@ def picture(result: Result, shown: np.ndarray) -> tuple[Figure, str]:
         "hovertemplate": "Center of cluster %{text}<extra></extra>",
     }
     vertical = axis(titles[1]) if len(titles) > 1 else axis(visible=False)
-    return figure([dots, badges], 460, xaxis=axis(titles[0]), yaxis=vertical), caption
+    return figure([dots, badges], PICTURE_HEIGHT, xaxis=axis(titles[0]), yaxis=vertical), caption
 
 
 def shares_chart(clusters: list[dict[str, Any]]) -> Figure:

@@ -3,7 +3,7 @@
 Workers summarize their parts, and the client merges the results in row order.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -18,6 +18,7 @@ FARTHEST = 20
 SHOWN_COLUMNS = 24
 SAMPLE_ROWS = 20_000
 SAMPLE_ROWS_PER_CLUSTER = 100
+MOST_SAMPLE_ROWS = 100_000
 SAMPLE_CELLS = 2_000_000
 
 
@@ -162,7 +163,7 @@ def sampling_keys(row_numbers: np.ndarray) -> np.ndarray:
 
 def _sample(picks: Picks, centers: np.ndarray) -> Picks:
     n_clusters, n_features = centers.shape
-    wanted = max(SAMPLE_ROWS, SAMPLE_ROWS_PER_CLUSTER * n_clusters)
+    wanted = max(SAMPLE_ROWS, min(SAMPLE_ROWS_PER_CLUSTER * n_clusters, MOST_SAMPLE_ROWS))
     return picks.take(_lowest(sampling_keys(picks.numbers), min(wanted, SAMPLE_CELLS // n_features + 1)))
 
 
@@ -193,8 +194,25 @@ def _lowest(keys: np.ndarray, count: int) -> np.ndarray:
 def _shown_columns(rows: pa.Table | None) -> pa.Table:
     if rows is None:
         return pa.table({})
-    flat = [index for index, field in enumerate(rows.schema) if not pa.types.is_nested(field.type)]
-    return rows.select(flat[:SHOWN_COLUMNS])
+    shown = rows.select(
+        [i for i, field in enumerate(rows.schema) if _is_readable(field.type)][:SHOWN_COLUMNS]
+    )
+    return _recast(
+        shown, pa.types.is_string_view, lambda _: pa.large_string()
+    )  # Arrow cannot take from views.
+
+
+def _is_readable(kind: pa.DataType) -> bool:
+    return not pa.types.is_nested(kind) and "binary" not in str(kind)
+
+
+def _recast(
+    table: pa.Table, applies: Callable[[pa.DataType], bool], target: Callable[[pa.DataType], pa.DataType]
+) -> pa.Table:
+    for index, field in enumerate(table.schema):
+        if applies(field.type):
+            table = table.set_column(index, field.name, table.column(index).cast(target(field.type)))
+    return table
 
 
 def _take(table: pa.Table, rows: np.ndarray) -> pa.Table:
@@ -202,7 +220,8 @@ def _take(table: pa.Table, rows: np.ndarray) -> pa.Table:
         return pa.table({})
     # Given a NumPy array, pyarrow would import pandas to check its type.
     indices = pa.Array.from_buffers(pa.int64(), len(rows), [None, pa.py_buffer(rows.astype(np.int64))])
-    return table.take(indices)
+    # A dictionary column would carry along the values of all the rows left behind.
+    return _recast(table.take(indices), pa.types.is_dictionary, lambda kind: kind.value_type)
 
 
 def _free_name(name: str, taken: Sequence[str]) -> str:

@@ -41,7 +41,7 @@ def rounded(values: Any, digits: int = 4) -> list[Any]:
 
 def axis(title: str = "", **settings: Any) -> dict[str, Any]:
     return {
-        "title": {"text": title, "standoff": 8},
+        "title": {"text": title, "standoff": 8, "font": {"size": 12}},
         "automargin": True,
         "gridcolor": GRID,
         "zeroline": False,
@@ -57,7 +57,7 @@ def figure(traces: list[dict[str, Any]], height: int, **layout: Any) -> Figure:
             "margin": {"l": 8, "r": 8, "t": 24, "b": 8},
             "font": {"family": "system-ui, sans-serif", "size": 12, "color": MUTED},
             "showlegend": False,
-            "legend": {"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom", "itemsizing": "constant"},
+            "legend": {"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom"},
             "hovermode": "closest",
             **layout,
         },

@@ -53,7 +53,7 @@ def sweep_charts(sweep: Any, chosen: int) -> list[tuple[str, Figure]]:
                 for k in marks
             ],
             annotations=[
-                {"x": k, "yref": "paper", "y": 1, "text": text, "showarrow": False}
+                {"x": k, "yref": "paper", "y": 1, "text": text, "showarrow": False, "bgcolor": "white"}
                 | {"yanchor": "bottom" if k == chosen else "top"}
                 for k, text in marks.items()
             ],

@@ -122,11 +122,16 @@ def _row_table(picks: Picks, ids: np.ndarray) -> RowTable:
 
 
 def _texts(column: pa.ChunkedArray) -> list[str]:
-    if pa.types.is_temporal(column.type):
+    if pa.types.is_temporal(column.type) and not pa.types.is_duration(column.type):
         # Python's own types lack nanoseconds, and years past 9999.
         column = column.cast(pa.string())
-    spec = ".7g" if pa.types.is_floating(column.type) else ""
-    return ["" if cell is None else shorten(format(cell, spec), CELL_LENGTH) for cell in column.to_pylist()]
+    return [_text(cell) for cell in column.to_pylist()]
+
+
+def _text(cell: object) -> str:
+    if isinstance(cell, float):
+        return f"{cell:.7g}" if abs(cell) < 1e5 else f"{round(cell, 2):.15g}"
+    return "" if cell is None else shorten(str(cell), CELL_LENGTH)
 
 
 def _percent(share: float) -> str:

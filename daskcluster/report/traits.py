@@ -29,8 +29,8 @@ class Contrast:
     space: Space
     means: np.ndarray  # In the input's units, as are the next two.
     overall: np.ndarray
-    deviations: np.ndarray
-    scores: np.ndarray  # (mean - overall) / deviation, or 0 for a constant feature.
+    resolutions: np.ndarray  # How much each feature varies within a cluster, or if not at all, overall.
+    scores: np.ndarray  # In standard deviations of all rows, or 0 for a constant feature.
     separation: np.ndarray  # The part of each feature's variance that lies between clusters.
     explained: float  # The same for all scaled features together.
 
@@ -41,14 +41,15 @@ class Contrast:
         overall = shares @ means
         offsets = means - overall
         between = shares @ offsets**2
-        total = between + shares @ digest.moments.variances
+        within = shares @ digest.moments.variances
+        total = between + within
         varies = np.sqrt(total) > 1e-12 * abs(overall)
         divisor = np.where(varies, total, np.inf)
         return cls(
             space,
             space.to_input(means),
             space.to_input(overall),
-            np.sqrt(total * varies) * space.scale,
+            np.sqrt(np.where(within > 1e-14 * total, within, total) * varies) * space.scale,
             offsets / np.sqrt(divisor),
             between / divisor,
             float(between[varies].sum() / (total[varies].sum() or 1)),
@@ -73,7 +74,7 @@ class Contrast:
         """A feature's value, with the digits that its variation makes worth reading."""
         if self.space.names[feature] in self.space.indicators:
             return f"{abs(value):.0%}"
-        return number(value, self.deviations[feature])
+        return number(value, self.resolutions[feature])
 
     def _word(self, cluster: int, feature: int) -> str:
         score, mean = self.scores[cluster, feature], self.means[cluster, feature]
