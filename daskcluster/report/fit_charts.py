@@ -85,7 +85,7 @@ def dendrogram(tree: Any, ids: np.ndarray) -> Figure:
 
     # Where each node is drawn. A tip stands for a whole branch, and rests on the axis.
     at = {node: (float(place), 0.0) for place, node in enumerate(tips)}
-    strokes = defaultdict(list)
+    strokes: dict[str, list[tuple[float | None, float | None]]] = defaultdict(list)
     for node in range(first_drawn, len(sizes)):
         left, right = children[node - n_leaves]
         at[node] = top = ((at[left][0] + at[right][0]) / 2, heights[node])
