@@ -1,0 +1,136 @@
+"""Rows, wherever they are, and what an algorithm can do with them: map-reduce, stream and gather."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
+from typing import Any, Self, TypeVar
+
+import numpy as np
+
+from daskcluster.engine.block import Block
+from daskcluster.engine.gather import Picked, draw, expected, pick
+from daskcluster.engine.graphs import OnGraph
+from daskcluster.engine.placement import place
+from daskcluster.engine.source import Source, count_rows
+from daskcluster.engine.survey import Survey, survey_block
+from daskcluster.engine.threads import InProcess
+from daskcluster.errors import InputError
+
+METRICS = ("euclidean", "cosine")
+MOST_FEATURES = 100_000
+_UNEVEN = 16  # a uniform sample misses rows that weigh more than this many average ones
+
+T = TypeVar("T")
+
+
+class Rows:
+    """A data set in blocks. A gathered sample is one too, so each algorithm is written once."""
+
+    def __init__(
+        self,
+        blocks: InProcess | OnGraph,
+        shape: tuple[int, int],
+        metric: str,
+        names: Sequence[str] | None = None,
+    ) -> None:
+        self._blocks = blocks
+        self._names = names
+        self._survey: Survey | None = None
+        self.n_rows, self.n_features = shape
+        self.metric = metric
+        self.cosine = metric == "cosine"
+
+    @classmethod
+    def of(cls, block: Block) -> "Rows":
+        """Rows in this process, whatever the active scheduler."""
+        return cls(InProcess([block]), block.values.shape, "cosine" if block.cosine else "euclidean")
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._blocks.close()
+
+    def map_reduce(self, function: Callable[..., T], *args: Any) -> T:
+        """One pass: `function(block, *args)` on every block, added up by `reduction.merge`.
+
+        The function must be importable and pure, and its sum must not depend on how rows fall into blocks.
+        """
+        if self._survey is not None:
+            return self._blocks.map_reduce(function, args)
+        survey, results = self._blocks.map_reduce(_survey_and, (function, args))
+        survey.check_fit(self._names)
+        self._survey = survey
+        return results
+
+    def stream(
+        self, function: Callable[[Block, T, int], T], state: T, start: int = 0
+    ) -> Iterator[tuple[T, int]]:
+        """One pass in row order: `state = function(block, state, start)`, which skips rows before `start`.
+
+        Yields each new state, with the number of rows that it covers. Each block is one run of rows.
+        """
+        self.survey  # noqa: B018 (values are checked before they are used)
+        return self._blocks.stream(function, state, start)
+
+    @property
+    def survey(self) -> Survey:
+        if self._survey is None:
+            self.map_reduce(len)
+        assert self._survey is not None
+        return self._survey
+
+    @cached_property
+    def grid(self) -> np.ndarray:
+        return self.survey.grid(self.n_rows, self.cosine)
+
+    def first(self, size: int) -> Picked:
+        """The first rows of any weight, in order."""
+        return self.map_reduce(_pick_first, size)
+
+    def gather(self, size: int, seed: int) -> Block:
+        """The rows of any weight if they fit `size`, else a sample whose weights make up for the others.
+
+        They come shuffled, so that any first part is a sample too.
+        """
+        chance = 1.0 if self.n_rows <= size else expected(size) / self.n_rows
+        sample = self.map_reduce(_draw_by_weight, size, seed, chance, 0.0)
+        survey = self.survey
+        uneven = survey.largest[-1] * self.n_rows > _UNEVEN * survey.weight
+        if chance < 1 and (uneven or survey.n_weighted <= size):
+            share = 1.0 if survey.n_weighted <= size else expected(size) / 2 / survey.n_weighted
+            sample = self.map_reduce(_draw_by_weight, size, seed, share, expected(size) / 2 / survey.weight)
+        return sample.block if len(sample.keys) else self.first(size).block
+
+    def sample(self, size: int, seed: int) -> "Rows":
+        return Rows.of(self.gather(size, seed))
+
+
+def open_rows(source: Source, metric: str = "euclidean") -> Rows:
+    """Spread a Source over the active Dask scheduler. Use the result in a `with` block, to free it again."""
+    if metric not in METRICS:
+        raise InputError(f"metric is {metric!r}; choose one of {', '.join(METRICS)}.")
+    if source.n_features > MOST_FEATURES:
+        raise InputError(
+            f"The input has {source.n_features:,} features, above the limit of {MOST_FEATURES:,}: each center "
+            f"would take {source.n_features * 8 / 1e6:,.0f} MB in every task. Reduce them first, as by PCA."
+        )
+    lengths = count_rows(source.chunks) if source.lengths is None else source.lengths
+    shape = (int(sum(lengths)), source.n_features)
+    if not all(shape):
+        raise InputError(
+            f"The input has {shape[0]} rows and {shape[1]} features; it needs at least one of each."
+        )
+    return Rows(place(source, lengths, metric == "cosine"), shape, metric, source.names)
+
+
+def _survey_and(block: Block, function: Callable[..., T], args: tuple[Any, ...]) -> tuple[Survey, T | None]:
+    survey = survey_block(block)
+    return survey, None if survey.fault else function(block, *args)
+
+
+def _pick_first(block: Block, size: int) -> Picked:
+    return pick(block, block.positions(), size)
+
+
+def _draw_by_weight(block: Block, size: int, seed: int, per_row: float, per_weight: float) -> Picked:
+    return draw(block, per_row + per_weight * block.row_weights if per_weight else per_row, size, seed)

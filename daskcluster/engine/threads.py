@@ -1,0 +1,82 @@
+"""Blocks in this process, worked on by a pool of threads."""
+
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from typing import Any
+
+import dask
+from dask.system import CPU_COUNT
+
+from daskcluster.engine.block import Block
+from daskcluster.engine.reduction import merge
+
+_SMALLEST_SHARE = 2**15  # values; below this, handing work to a thread costs more than doing it
+
+
+def n_threads() -> int:
+    """As many threads as Dask's own settings give its local scheduler."""
+    if dask.config.get("scheduler", None) in ("sync", "synchronous", "single-threaded"):
+        return 1
+    return dask.config.get("num_workers", None) or CPU_COUNT
+
+
+@cache
+def _pool(size: int, process: int) -> ThreadPoolExecutor:
+    """One pool per process: threads do not survive a fork."""
+    return ThreadPoolExecutor(size, thread_name_prefix=f"daskcluster-{process}")
+
+
+def in_parallel(function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
+    """`map` on threads. The caller works too, so that calls may nest and a short one waits for nobody."""
+    threads = n_threads() if len(items) > 1 else 1
+    results: list[Any] = [None] * len(items)
+    waiting = iter(range(len(items)))
+
+    def work() -> None:
+        try:
+            for index in waiting:
+                results[index] = function(items[index])
+        finally:
+            list(waiting)  # after a failure or Ctrl-C, the other threads start nothing new
+
+    helpers = [_pool(threads - 1, os.getpid()).submit(work) for _ in range(min(threads, len(items)) - 1)]
+    work()
+    for helper in helpers:
+        if not helper.cancel():
+            helper.result()
+    return results
+
+
+def shares(n_rows: int, row_cost: int, count: int) -> list[tuple[int, int]]:
+    """At most `count` equal ranges of rows, each worth a thread's while."""
+    count = max(1, min(count, n_rows, n_rows * row_cost // _SMALLEST_SHARE))
+    return [(n_rows * i // count, n_rows * (i + 1) // count) for i in range(count)]
+
+
+class InProcess:
+    """Runs tasks on blocks that this process holds. A round costs microseconds, where a graph costs 1 ms."""
+
+    # A task's temporary arrays are as long as its block.
+    _MOST_ROWS = 2**19
+
+    def __init__(self, blocks: Sequence[Block]) -> None:
+        total, threads = sum(map(len, blocks)), n_threads()
+        size = -(-total // (threads * -(-total // (threads * self._MOST_ROWS))))
+        self._blocks = []
+        for block in blocks:
+            ranges = shares(len(block), block.values.shape[1], -(-len(block) // size))
+            self._blocks += [block.part(*rows) for rows in ranges] if len(ranges) > 1 else [block]
+
+    def map_reduce(self, function: Callable[..., Any], args: tuple[Any, ...]) -> Any:
+        return merge(in_parallel(lambda block: function(block, *args), self._blocks))
+
+    def stream(self, function: Callable[..., Any], state: Any, start: int) -> Any:
+        for block in self._blocks:
+            if (stop := block.starts[0] + len(block)) > start:
+                state = function(block, state, start)
+                yield state, int(stop)
+
+    def close(self) -> None:
+        self._blocks = []

@@ -1,0 +1,136 @@
+"""The KMeans estimator."""
+
+from dataclasses import fields
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+
+from daskcluster.algorithms.kmeans import fit_kmeans
+from daskcluster.algorithms.macqueen import continue_stream
+from daskcluster.algorithms.model import Fit
+from daskcluster.algorithms.monitor import Monitor
+from daskcluster.algorithms.run import Run
+from daskcluster.algorithms.settings import KMeansSettings, require_room
+from daskcluster.algorithms.tally import in_metric, labels_of, measure
+from daskcluster.engine.rows import Rows
+from daskcluster.engine.source import is_lazy
+from daskcluster.errors import InputError
+from daskcluster.estimators.base import Clusterer
+from daskcluster.estimators.labelling import map_rows
+from daskcluster.estimators.progress import showing_progress
+
+
+class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
+    """K-means on NumPy, pandas or Dask data. One seed gives one result, however the rows are spread.
+
+    Parameters
+    ----------
+    n_clusters : int
+    algorithm : {"auto", "lloyd", "macqueen", "hartigan-wong"}
+        "auto" gives the lowest error in the least time; the others are the textbook methods.
+    init : {"auto", "k-means++", "k-means||", "random", "first", "random-partition"} or array
+        An array gives the first centers, and the order of the clusters.
+    n_init : int or "auto"
+        Restarts of the whole fit; the lowest error wins.
+    max_iter : int
+        The most rounds over all rows.
+    tol : float or "auto"
+        Stop when a round lowers the error by less than this share of it; 0 runs until no label changes.
+    max_time : float, optional
+        Seconds after which to stop iterating. The one setting that gives up reproducibility.
+    metric : {"euclidean", "cosine"}
+    empty : {"relocate", "drop"}
+        What becomes of a cluster that loses all its rows.
+    sample_size : int or "auto"
+        The most rows ever gathered into one process.
+    progress : bool
+        Show a progress bar.
+    random_state : int or random generator, optional
+
+    Attributes
+    ----------
+    cluster_centers_, labels_, inertia_, cluster_sizes_, cluster_weights_, n_iter_, converged_, history_
+
+    Examples
+    --------
+    >>> model = KMeans(2, random_state=0).fit([[0.0], [1.0], [10.0], [11.0]])
+    >>> model.inertia_
+    1.0
+    """
+
+    def __init__(
+        self,
+        n_clusters: int = 8,
+        *,
+        algorithm: str = "auto",
+        init: Any = "auto",
+        n_init: int | str = "auto",
+        max_iter: int = 300,
+        tol: float | str = "auto",
+        max_time: float | None = None,
+        metric: str = "euclidean",
+        empty: str = "relocate",
+        sample_size: int | str = "auto",
+        progress: bool = False,
+        random_state: Any = None,
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.algorithm = algorithm
+        self.init = init
+        self.n_init = n_init
+        self.max_iter = max_iter
+        self.tol = tol
+        self.max_time = max_time
+        self.metric = metric
+        self.empty = empty
+        self.sample_size = sample_size
+        self.progress = progress
+        self.random_state = random_state
+
+    def partial_fit(
+        self, X: Any, y: Any = None, sample_weight: Any = None, *, half_life: float | None = None
+    ) -> Self:
+        """Stream more rows through the centers, by MacQueen's rule, after any fit or none.
+
+        With `half_life`, what a center has seen counts half as much after that many further rows.
+        """
+        if half_life is not None and not half_life > 0:
+            raise InputError(f"half_life is {half_life!r}; give a number of rows above 0, or None.")
+        settings, earlier = self._settings(), getattr(self, "_fit", None)
+        X = self._checked(X, fitting=earlier is None)
+        with self._rows(X, sample_weight) as rows, showing_progress(self.progress) as monitor:
+            if earlier is None:
+                require_room(settings.n_clusters, rows.n_rows, rows.n_features)
+            self._keep(continue_stream(rows, earlier, half_life or np.inf, Run(settings, monitor)), X, rows)
+        return self
+
+    def transform(self, X: Any) -> Any:
+        """The distance from each row to every center."""
+        model = self._fitted().model
+        return map_rows(model.transform, self._checked(X), self.n_features_in_, self.get_feature_names_out())
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """Minus the inertia of X."""
+        centers = self._fitted().model.centers
+        with self._rows(self._checked(X), sample_weight) as rows:
+            return -in_metric(rows, measure(rows, centers).error)
+
+    def _settings(self) -> KMeansSettings:
+        names = [field.name for field in fields(KMeansSettings) if field.name != "seed"]
+        return KMeansSettings(seed=self._seed(), **{name: getattr(self, name) for name in names})
+
+    def _fit_rows(self, rows: Rows, settings: KMeansSettings, monitor: Monitor) -> Fit:
+        return fit_kmeans(rows, settings, monitor)
+
+    def _label_fitted(self, X: Any, rows: Rows) -> Any:
+        return super()._label_fitted(X, rows) if is_lazy(X) else labels_of(rows, self._fit.model.centers)
+
+    @property
+    def _n_features_out(self) -> int:
+        return self._fitted().model.n_clusters
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags

@@ -1,0 +1,79 @@
+"""Rows as kernels see them, and the survey of their magnitudes."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from daskcluster.kernels.jit import helper, kernel
+
+ABSENT = np.empty(0)
+
+
+class Data(NamedTuple):
+    """Read-only rows in the user's own memory, in float32 or float64 and with any strides."""
+
+    values: np.ndarray
+    weights: np.ndarray  # or ABSENT, when every row weighs 1
+    factors: np.ndarray  # what scales each row to unit length (0 for a zero row), or ABSENT
+
+
+def as_data(values: np.ndarray, weights: np.ndarray | None = None, cosine: bool = False) -> Data:
+    """Wrap rows without copying them. Under the cosine metric, zero rows lose their weight."""
+    values = values.view()
+    values.flags.writeable = False  # to Numba a writeable array is another type, and another compilation
+    weights = ABSENT if weights is None else np.array(weights, dtype=np.float64)
+    if not cosine:
+        return Data(values, weights, ABSENT)
+    factors = np.empty(len(values))
+    _invert_lengths(values, factors)
+    if not factors.all():
+        weights = (factors != 0) * (weights if weights.size else 1.0)
+    return Data(values, weights, factors)
+
+
+def magnitudes(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Per column, the largest absolute value (infinite if any is not finite) and the smallest above 0."""
+    largest, smallest = (
+        np.zeros(values.shape[1], values.dtype),
+        np.full(values.shape[1], np.inf, values.dtype),
+    )
+    _magnitudes(values, largest, smallest, np.array([np.inf], values.dtype))
+    return largest.astype(np.float64), smallest.astype(np.float64)
+
+
+@helper
+def weight_of(data: Data, i: int) -> float:
+    return data.weights[i] if data.weights.size else 1.0
+
+
+@helper
+def factor_of(data: Data, i: int) -> float:
+    return data.factors[i] if data.factors.size else 1.0
+
+
+@helper
+def read_row(data: Data, i: int, point: np.ndarray) -> None:
+    factor = factor_of(data, i)
+    for f in range(data.values.shape[1]):
+        point[f] = data.values[i, f] * factor
+
+
+@kernel
+def _invert_lengths(values: np.ndarray, factors: np.ndarray) -> None:
+    for i in range(values.shape[0]):
+        total = 0.0
+        for f in range(values.shape[1]):
+            total += np.float64(values[i, f]) ** 2
+        factors[i] = 0.0 if total == 0 else 1.0 / np.sqrt(total) if total < np.inf else np.nan
+
+
+@kernel
+def _magnitudes(values: np.ndarray, largest: np.ndarray, smallest: np.ndarray, limit: np.ndarray) -> None:
+    infinity = limit[0]  # in the values' own type, which keeps the loop in that type
+    for i in range(values.shape[0]):
+        for f in range(values.shape[1]):
+            size, high, low = abs(values[i, f]), largest[f], smallest[f]
+            size = size if size < infinity else infinity
+            largest[f] = size if size > high else high
+            size = size if size > 0 else infinity
+            smallest[f] = size if size < low else low

@@ -1,0 +1,39 @@
+"""The one policy by which kernels are compiled.
+
+Kernels are serial and release the GIL, so Dask's threads supply the parallelism. They allocate nothing,
+which spares them reference counting. `fastmath` stays off: the exact sums rely on the order of operations.
+"""
+
+import hashlib
+from collections.abc import Callable
+from contextlib import suppress
+from importlib import resources
+from typing import Any
+
+import numba
+
+_OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+
+
+def _digest_of_kernels() -> str:
+    files = sorted(resources.files("daskcluster.kernels").iterdir(), key=lambda file: file.name)
+    source = b"".join(file.read_bytes() for file in files if file.name.endswith(".py"))
+    return hashlib.sha256(source).hexdigest()[:12]
+
+
+_DIGEST = _digest_of_kernels()
+
+
+def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile a function that Python calls, and keep the machine code on disk if any folder allows it."""
+    # Numba's cache notices edits to the defining file only; the name makes it notice those to helpers.
+    function.__qualname__ += f"_{_DIGEST}"
+    dispatcher = numba.jit(**_OPTIONS)(function)
+    with suppress(RuntimeError):
+        dispatcher.enable_caching()
+    return dispatcher
+
+
+def helper(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile a function that only kernels call, to be inlined there."""
+    return numba.jit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function)

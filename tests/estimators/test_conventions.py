@@ -1,0 +1,30 @@
+import pytest
+from sklearn.utils import estimator_checks
+
+from daskcluster import KMeans
+
+WEIGHT_CHECK = {
+    "check_sample_weight_equivalence_on_dense_data": "random draws differ between weights and repeated rows"
+}
+
+
+@estimator_checks.parametrize_with_checks(
+    [KMeans(algorithm=algorithm) for algorithm in ("auto", "lloyd", "macqueen", "hartigan-wong")],
+    expected_failed_checks=lambda _: WEIGHT_CHECK,
+)
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_estimator_checks(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.parametrize(
+    "check",
+    [
+        estimator_checks.check_dataframe_column_names_consistency,
+        estimator_checks.check_transformer_get_feature_names_out,
+        estimator_checks.check_set_output_transform_pandas,
+    ],
+)
+@pytest.mark.filterwarnings("ignore:X (has|does not have valid) feature names")
+def test_dataframe_checks(check):
+    check("KMeans", KMeans(3, algorithm="lloyd"))
