@@ -1,0 +1,73 @@
+"""Small helpers over Arrow's types and arrays."""
+
+from functools import reduce
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import types
+
+
+def is_text(kind: pa.DataType) -> bool:
+    return bool(types.is_string(kind) or types.is_large_string(kind) or types.is_string_view(kind))
+
+
+def is_number(kind: pa.DataType) -> bool:
+    return bool(types.is_integer(kind) or types.is_floating(kind) or types.is_decimal(kind))
+
+
+def is_vector(kind: pa.DataType) -> bool:
+    kind = value_type(kind)
+    listed = types.is_list(kind) or types.is_large_list(kind) or types.is_fixed_size_list(kind)
+    return bool(listed and (is_number(kind.value_type) or types.is_boolean(kind.value_type)))
+
+
+def value_type(kind: pa.DataType) -> pa.DataType:
+    """The type of the values themselves, behind a dictionary or a tensor."""
+    if isinstance(kind, pa.FixedShapeTensorType):
+        return kind.storage_type
+    return kind.value_type if types.is_dictionary(kind) else kind
+
+
+def plain_array(column: pa.ChunkedArray | pa.Array) -> pa.Array:
+    """The column as one array of its `value_type`."""
+    if isinstance(column, pa.ChunkedArray):
+        column = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+    if isinstance(column.type, pa.FixedShapeTensorType):
+        return column.storage
+    if types.is_dictionary(column.type):
+        column = column.dictionary_decode()
+    return column.cast(pa.string()) if types.is_string_view(column.type) else column
+
+
+def to_numpy(array: pa.Array) -> np.ndarray:
+    """The values of a numeric or boolean array, read-only, with anything at all in place of nulls.
+
+    `Array.to_numpy` would turn integers with nulls into floats, and imports pandas, at 0.2 s.
+    """
+    if types.is_boolean(array.type):
+        return to_numpy(array.cast(pa.uint8())).view(bool)
+    letter = "f" if types.is_floating(array.type) else "i" if types.is_signed_integer(array.type) else "u"
+    dtype = np.dtype(f"{letter}{array.type.byte_width}")
+    if not len(array):
+        return np.empty(0, dtype)
+    values = np.frombuffer(array.buffers()[1], dtype, len(array), array.offset * dtype.itemsize)
+    values.flags.writeable = False
+    return values
+
+
+def from_numpy(values: np.ndarray, valid: np.ndarray | None = None) -> pa.Array:
+    """The inverse of `to_numpy`, with nulls where `valid` is false."""
+    if values.dtype == bool:
+        return from_numpy(values.view(np.uint8), valid).cast(pa.bool_())
+    values = np.ascontiguousarray(values, values.dtype.newbyteorder("="))
+    bitmap = None if valid is None else pa.py_buffer(np.packbits(valid, bitorder="little"))
+    return pa.Array.from_buffers(
+        pa.from_numpy_dtype(values.dtype), len(values), [bitmap, pa.py_buffer(values)]
+    )
+
+
+def without_empty_rows(rows: pa.Table) -> pa.Table:
+    if not rows.num_columns or any(column.null_count == 0 for column in rows.columns):
+        return rows
+    return rows.filter(reduce(pc.or_, (column.is_valid() for column in rows.columns)))

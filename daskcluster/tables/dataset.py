@@ -1,0 +1,187 @@
+"""A table together with its features: rows that are ready to be fitted or labelled."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import dask
+import numpy as np
+import pyarrow as pa
+
+from daskcluster.engine.source import Source
+from daskcluster.errors import InputError
+from daskcluster.tables.arrow import is_text, value_type
+from daskcluster.tables.features import Block, Features, check_type
+from daskcluster.tables.files import changed
+from daskcluster.tables.names import listing
+from daskcluster.tables.profiles import Profile
+from daskcluster.tables.survey import Questions, Survey, survey_table
+from daskcluster.tables.table import Part, Table
+from daskcluster.tables.tasks import tasks
+
+
+@dataclass(frozen=True)
+class Dataset:
+    table: Table
+    features: Features
+    notes: tuple[str, ...]
+    # Per part: all its rows, and those that get a label.
+    lengths: tuple[int, ...]
+    fitted_lengths: tuple[int, ...]
+    # The columns of text files and workbooks that can be stored as numbers with nothing lost.
+    number_types: dict[str, pa.DataType]
+
+    @property
+    def n_rows(self) -> int:
+        return sum(self.lengths)
+
+    @property
+    def n_fitted(self) -> int:
+        return sum(self.fitted_lengths)
+
+    def source(self) -> Source:
+        features = self.features
+        parts = [pair for pair in zip(self.table.parts, self.fitted_lengths, strict=True) if pair[1]]
+        calls = (partial(_read_chunk, part, length) for part, length in parts)
+        chunks = tasks("read", calls, needed_schema(self.table, features), features)
+        lengths = [length for _, length in parts]
+        return Source(chunks, features.n_features, features.dtype, lengths, features.names)
+
+
+def apply_features(table: Table, features: Features) -> Dataset:
+    """Check new rows against stored features, in one pass, so that nothing is written for bad ones."""
+    columns, weight_column = features.find(table.schema.names)
+    for feature, name in zip(features.used, columns, strict=True):
+        check_type(name, feature.kind, table.schema.field(name).type)
+    categorical = [name for f, name in zip(features.used, columns, strict=True) if f.kind == "category"]
+    questions = Questions(
+        table.schema.names if table.untyped else columns,
+        frozenset(columns),
+        frozenset(categorical),
+        weight_column,
+        features.na_values,
+        features.missing,
+    )
+    survey = survey_table(table, questions)
+    notes = []
+    for feature, name in zip(features.used, columns, strict=True):
+        profile = survey.profiles[name]
+        check_cells(survey, name, feature.kind, features.missing)
+        if feature.kind == "vector" and profile.moments and len(profile.moments) != feature.width:
+            raise InputError(
+                f"The vectors in column {name!r} have {len(profile.moments)} numbers, but the model was "
+                f"fitted on {feature.width}. Label vectors of that length, or fit again."
+            )
+        if unknown := feature.unknown(profile.categories or ()):
+            notes.append(f"Column {name!r} has categories that the model never saw: {listing(unknown, 5)}.")
+    return assemble(table, features, survey, notes)
+
+
+def check_cells(survey: Survey, column: str, kind: str, missing: str) -> None:
+    """Refuse a feature that has a cell which cannot be clustered."""
+    if kind == "category":
+        survey.refuse(column, *(["no category"] if missing == "error" else []))
+        return
+    survey.refuse(column, "word", "length", "infinite", *(["missing"] if missing == "error" else []))
+    if len(units := survey.profiles[column].units) > 1:
+        raise InputError(
+            f"Column {column!r} mixes units: {listing(sorted(u or 'none' for u in units))}. "
+            "Convert them to one unit, or leave the column out with --exclude."
+        )
+
+
+def assemble(table: Table, features: Features, survey: Survey, notes: Sequence[str]) -> Dataset:
+    columns = features.find(table.schema.names)[0]
+    kinds = {name: feature.kind for feature, name in zip(features.used, columns, strict=True)}
+    lengths = tuple(extent.rows for extent in survey.extents)
+    fitted = _fitted_lengths(table, features, survey, kinds) if features.missing == "drop" else lengths
+    if not sum(fitted):
+        raise InputError(
+            "Every row has a missing value, so --missing drop leaves none. "
+            "Pass --missing mean, or leave out the emptiest columns with --exclude."
+        )
+    notes = [*table.notes, *notes, *_marker_notes(survey, columns)]
+    if left_out := sum(lengths) - sum(fitted):
+        notes.append(f"Left out {left_out:,} row(s) with a missing value; their labels are empty.")
+    elif gaps := [name for name, kind in kinds.items() if _has_gaps(survey.profiles[name], kind)]:
+        counts = [f"{name!r} ({survey.profiles[name].missing:,})" for name in gaps[:8]]
+        more = f" and {len(gaps) - 8:,} more columns" if len(gaps) > 8 else ""
+        notes.append(f"Filled missing values with the column's mean in {', '.join(counts)}{more}.")
+    number_types = {}
+    for name, profile in survey.profiles.items():
+        if table.untyped and profile.storable and "string" not in profile.storable:
+            number_types[name] = pa.float64() if "double" in profile.storable else pa.int64()
+    return Dataset(table, features, tuple(notes), lengths, fitted, number_types)
+
+
+def _has_gaps(profile: Profile, kind: str) -> bool:
+    return ("no category" if kind == "category" else "missing") in profile.problems
+
+
+def _marker_notes(survey: Survey, columns: Sequence[str]) -> list[str]:
+    """Point at a round value that recurs far from all the others, as a marker such as -999 does."""
+    suspects: dict[int, list[str]] = {}
+    for name in columns:
+        profile = survey.profiles[name]
+        for sign, end, other in ((1, profile.lowest, profile.highest), (-1, profile.highest, profile.lowest)):
+            gap, rest = end.runner_up - end.value, -other.value - end.runner_up
+            across_zero = sign == 1 and end.runner_up >= 0
+            if end.count > 1 and rest > 0 and gap < np.inf and (gap > rest or across_zero):
+                suspects.setdefault(int(sign * end.value), []).append(name)
+    return [
+        f"The value {value} recurs far from the others in {listing(names, 5)}. "
+        f"If it stands for a missing value, pass --na-values={value}."
+        for value, names in suspects.items()
+    ]
+
+
+def _fitted_lengths(
+    table: Table, features: Features, survey: Survey, kinds: dict[str, str]
+) -> tuple[int, ...]:
+    """Rows per part without a gap. Parts in which the survey counted the wrong columns are read again."""
+    used = {(name, "category" if kind == "category" else "number") for name, kind in kinds.items()}
+    surveyed = all(
+        is_text(value_type(table.schema.field(name).type)) for name, kind in used if kind == "category"
+    )
+    lengths = [extent.rows - extent.incomplete for extent in survey.extents]
+    doubtful = [
+        index
+        for index, extent in enumerate(survey.extents)
+        if not surveyed or extent.counted - used or extent.uncounted & used
+    ]
+    calls = (partial(_count, table.parts[index]) for index in doubtful)
+    counts = dask.compute(*tasks("count", calls, needed_schema(table, features), features))
+    for index, count in zip(doubtful, counts, strict=True):
+        lengths[index] = count
+    return tuple(lengths)
+
+
+def needed_schema(table: Table, features: Features) -> pa.Schema:
+    columns, weight_column = features.find(table.schema.names)
+    return table.select([*columns, *filter(None, [weight_column])])
+
+
+def _blocks(part: Part, schema: pa.Schema, features: Features) -> Iterator[Block]:
+    return (features.transform(batch.rows) for batch in part.read(schema))
+
+
+def _count(part: Part, schema: pa.Schema, features: Features) -> int:
+    return sum(len(block.values) for block in _blocks(part, schema, features))
+
+
+def _read_chunk(
+    part: Part, length: int, schema: pa.Schema, features: Features
+) -> tuple[np.ndarray, np.ndarray | None]:
+    values = np.empty((length, features.n_features), features.dtype)
+    weights = np.empty(length) if len(schema) > len(features.used) else None
+    start = 0
+    for block in _blocks(part, schema, features):
+        stop = start + len(block.values)
+        if stop <= length:
+            values[start:stop] = block.values
+            if weights is not None:
+                weights[start:stop] = block.weights
+        start = stop
+    if start != length:
+        raise changed(part.pieces[0].file.name)
+    return values, weights

@@ -1,0 +1,264 @@
+"""How columns become the numbers that are clustered. Stored with a model, so new rows are treated alike."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from daskcluster.errors import InputError
+from daskcluster.tables import cells
+from daskcluster.tables.arrow import is_number, is_text, is_vector, value_type
+from daskcluster.tables.names import find_columns, match_columns
+from daskcluster.tables.problems import BadCell, first_cell
+from daskcluster.tables.statistics import offsets
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+FORMAT_VERSION = 1
+# Columns are turned into rows a tile at a time, which stays in the processor's cache.
+_TILE_VALUES = 2**16
+
+
+class Block(NamedTuple):
+    """The features of the rows that `kept` marks, or of all rows if it is None."""
+
+    values: np.ndarray
+    weights: np.ndarray | None
+    kept: np.ndarray | None
+
+
+@dataclass(frozen=True)
+class Feature:
+    """One input column. Each of its dimensions is (value - origin - center) / spread."""
+
+    column: str
+    kind: str  # number, vector or category
+    center: tuple[float, ...]
+    spread: tuple[float, ...]
+    mean: tuple[float, ...]  # counted from the origin; also what fills a missing value
+    deviation: tuple[float, ...]
+    # Not 0 only for integers too wide for a float, which are counted from one of their own.
+    origin: int = 0
+    categories: tuple[str, ...] = ()
+
+    @property
+    def width(self) -> int:
+        return len(self.center)
+
+    @property
+    def names(self) -> list[str]:
+        if self.kind == "category":
+            return [f"{self.column}={category}" for category in self.categories]
+        return [f"{self.column}[{i}]" for i in range(self.width)] if self.kind == "vector" else [self.column]
+
+    def unknown(self, spellings: Iterable[str]) -> list[str]:
+        known = set(map(cells.category_key, self.categories))
+        return sorted(text for text in spellings if cells.category_key(text) not in known)
+
+    def read(self, column: pa.ChunkedArray, markers: Sequence[str]) -> cells.Numbers:
+        """The column's unscaled numbers: one per row, or a row of them if there are several dimensions."""
+        check_type(self.column, self.kind, column.type)
+        if self.kind == "category":
+            spellings, positions = cells.read_categories(column, markers)
+            known = {cells.category_key(category): i for i, category in enumerate(self.categories)}
+            # A category that the fit never saw is none of the known ones.
+            codes = np.array([known.get(cells.category_key(text), -1) for text in spellings], np.intp)
+            ones = codes[positions, None] == np.arange(self.width)
+            absent = np.broadcast_to(positions[:, None] < 0, ones.shape)
+            return cells.Numbers(ones.view(np.uint8), cells.either(None, absent))
+        if self.kind == "vector":
+            if pa.types.is_null(column.type):
+                column = column.cast(pa.list_(pa.float32()))
+            lengths = cells.vector_lengths(column)
+            if (wrong := (lengths != self.width) & (lengths != 0)).any():
+                raise BadCell("length", self.column, first_cell(column, wrong))
+            numbers = cells.read_vectors(column, self.width, markers)
+        else:
+            numbers = cells.read_numbers(column, markers)
+        if numbers.words is not None:
+            raise BadCell("word", self.column, first_cell(column, numbers.words))
+        if (infinite := cells.infinite(numbers)) is not None:
+            raise BadCell("infinite", self.column, first_cell(column, infinite))
+        return numbers
+
+    def scale(self, numbers: cells.Numbers, rows: slice) -> np.ndarray:
+        values = numbers.values[rows]
+        center, spread, mean = self._arrays
+        if numbers.absent is None and not self.origin:
+            if self._unscaled:
+                return values
+            scaled = np.subtract(values, center, dtype=np.float64)
+        else:
+            with np.errstate(invalid="ignore"):  # Nulls hide arbitrary bits.
+                scaled = offsets(values, self.origin)
+            if numbers.absent is not None:
+                np.copyto(scaled, mean, where=numbers.absent[rows])
+            scaled -= center
+        scaled /= spread
+        return scaled
+
+    @cached_property
+    def _arrays(self) -> np.ndarray:
+        return np.array([self.center, self.spread, self.mean])
+
+    @cached_property
+    def _unscaled(self) -> bool:
+        return not any(self.center) and set(self.spread) == {1}
+
+
+def check_type(column: str, kind: str, arrow_type: pa.DataType) -> None:
+    own = value_type(arrow_type)
+    scalar = is_text(own) or is_number(own) or pa.types.is_boolean(own)
+    if not (pa.types.is_null(own) or (is_vector(own) if kind == "vector" else scalar)):
+        raise InputError(
+            f"Column {column!r} holds {own}, but a {kind} is needed in each row. "
+            "Convert the column, or choose others with --columns."
+        )
+
+
+@dataclass(frozen=True)
+class Features:
+    used: tuple[Feature, ...]
+    left_out: dict[str, str]
+    scale: str
+    missing: str
+    na_values: tuple[str, ...]
+    weight_column: str | None
+    dtype: np.dtype
+
+    @property
+    def columns(self) -> list[str]:
+        return [feature.column for feature in self.used]
+
+    @property
+    def names(self) -> list[str]:
+        return [name for feature in self.used for name in feature.names]
+
+    @property
+    def n_features(self) -> int:
+        return sum(feature.width for feature in self.used)
+
+    @property
+    def means(self) -> np.ndarray:
+        return self._joined("mean") + self._origins
+
+    @property
+    def deviations(self) -> np.ndarray:
+        return self._joined("deviation")
+
+    def to_input_units(self, centers: np.ndarray) -> np.ndarray:
+        return centers * self._joined("spread") + self._joined("center") + self._origins
+
+    def from_input_units(self, centers: np.ndarray) -> np.ndarray:
+        return (centers - self._origins - self._joined("center")) / self._joined("spread")
+
+    def _joined(self, field: str) -> np.ndarray:
+        return np.concatenate([getattr(feature, field) for feature in self.used], dtype=np.float64)
+
+    @property
+    def _origins(self) -> np.ndarray:
+        return np.concatenate([np.full(feature.width, float(feature.origin)) for feature in self.used])
+
+    def find(self, names: Sequence[str]) -> tuple[list[str], str | None]:
+        """Among `names`: the column of each feature, and of the weights, which new rows need not have."""
+        weights = match_columns([self.weight_column], names) if self.weight_column else {}
+        return find_columns(self.columns, names, "The model"), next(iter(weights.values()), None)
+
+    def transform(self, rows: pa.Table | pd.DataFrame) -> Block:
+        """Raw rows as features. Columns are found by name, and the others are ignored."""
+        if not isinstance(rows, pa.Table):
+            rows = self._from_pandas(rows)
+        columns, weight_column = self.find(rows.column_names)
+        read, dropped = [], None
+        for feature, name in zip(self.used, columns, strict=True):
+            numbers = feature.read(rows[name], self.na_values)
+            if numbers.absent is not None and self.missing == "error":
+                raise BadCell("missing", name, first_cell(rows[name], numbers.absent))
+            if numbers.absent is not None and self.missing == "drop":
+                dropped = cells.either(dropped, cells.rows_of(numbers.absent))
+            read.append(numbers)
+        weights = None
+        if weight_column is not None:
+            weights, absent = read_weights(rows, weight_column, self.na_values, self.missing)
+            dropped = cells.either(dropped, absent)
+        values = self._assemble(read, rows.num_rows)
+        if dropped is None:
+            return Block(values, weights, None)
+        return Block(values[~dropped], None if weights is None else weights[~dropped], ~dropped)
+
+    def _assemble(self, read: list[cells.Numbers], n_rows: int) -> np.ndarray:
+        width = self.n_features
+        values = np.empty((n_rows, width), self.dtype)
+        step = max(4096, _TILE_VALUES // width)
+        tile = np.empty((width, min(step, n_rows) + 8), self.dtype)  # A power of two would thrash the cache.
+        for start in range(0, n_rows, step):
+            rows = slice(start, min(start + step, n_rows))
+            if len(read) == 1:
+                values[rows] = self.used[0].scale(read[0], rows).reshape(-1, width)
+                continue
+            first, count = 0, rows.stop - start
+            for feature, numbers in zip(self.used, read, strict=True):
+                tile[first : first + feature.width, :count] = feature.scale(numbers, rows).T
+                first += feature.width
+            values[rows] = tile[:, :count].T
+        return values
+
+    def _from_pandas(self, frame: pd.DataFrame) -> pa.Table:
+        frame = frame.rename(columns=str)
+        if frame.columns.has_duplicates:
+            repeated = frame.columns[frame.columns.duplicated()][0]
+            raise InputError(f"The rows have two columns named {repeated!r}; rename or drop one.")
+        columns, weight_column = self.find(list(frame.columns))
+        arrays = {}
+        for name in [*columns, *([weight_column] if weight_column else [])]:
+            try:
+                arrays[name] = pa.array(frame[name], from_pandas=True)
+            except (pa.ArrowInvalid, pa.ArrowTypeError):  # Numbers and words in one column.
+                arrays[name] = pa.array(frame[name].astype("string"), from_pandas=True)
+        return pa.table(arrays)
+
+    def to_json(self) -> dict[str, Any]:
+        return {"format_version": FORMAT_VERSION, **asdict(self), "dtype": self.dtype.name}
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> Features:
+        try:
+            fields = dict(stored)
+            if (version := fields.pop("format_version")) != FORMAT_VERSION:
+                raise InputError(
+                    f"The model's features have format {version}, but this daskcluster reads format "
+                    f"{FORMAT_VERSION}. Upgrade daskcluster, or fit again."
+                )
+            used = tuple(Feature(**_with_tuples(feature)) for feature in fields["used"])
+            for feature in used:
+                if not (np.isfinite(feature._arrays).all() and len(feature.names) == feature.width):
+                    raise ValueError(f"the scaling of {feature.column!r} is incomplete")
+            return cls(**{**_with_tuples(fields), "used": used, "dtype": np.dtype(fields["dtype"])})
+        except InputError:
+            raise
+        except (AttributeError, KeyError, TypeError, ValueError) as error:
+            raise InputError(f"The model's features are damaged ({error!r}). Fit again.") from None
+
+
+def _with_tuples(fields: dict[str, Any]) -> dict[str, Any]:
+    return {name: tuple(value) if isinstance(value, list) else value for name, value in fields.items()}
+
+
+def read_weights(
+    rows: pa.Table, column: str, markers: Sequence[str], missing: str
+) -> tuple[np.ndarray, np.ndarray | None]:
+    """The weights, with 0 for a missing one, and which are missing."""
+    check_type(column, "number", rows[column].type)
+    numbers = cells.read_numbers(rows[column], markers)
+    present = numbers.values if numbers.absent is None else np.where(numbers.absent, 0, numbers.values)
+    weights = present.astype(np.float64)
+    wrong = cells.either(numbers.words if missing == "drop" else numbers.absent, weights < 0)
+    if (wrong := cells.either(wrong, np.isinf(weights))) is not None:
+        raise BadCell("weight", column, first_cell(rows[column], wrong))
+    return weights, numbers.absent

@@ -1,0 +1,205 @@
+"""From paths, globs and folders to a list of files that notice when they change."""
+
+import glob
+import hashlib
+import json
+import os
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import IO, Any
+from urllib.parse import unquote
+
+from fsspec import AbstractFileSystem
+from fsspec.implementations.local import LocalFileSystem
+
+from daskcluster.errors import DaskClusterError, InputError
+from daskcluster.tables.names import listing
+from daskcluster.tables.storage import locate, name_of, public_name, storage_errors
+
+_FORMATS = {
+    "parquet": ".parquet .parq .pq",
+    "text": ".csv .tsv .tab .txt .psv .dat .data",
+    "jsonl": ".jsonl .ndjson .json",
+    "excel": ".xlsx .xlsm .xlsb .xls .ods",
+    "npy": ".npy",
+    "zarr": ".zarr",
+}
+_FORMAT_OF = {suffix: name for name, suffixes in _FORMATS.items() for suffix in suffixes.split()}
+_COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".xz": "xz", ".zst": "zstd", ".lz4": "lz4", ".zip": "zip"}
+_SIGNATURES = {b"PAR1": "parquet", b"\x93NUM": "npy", b'{"': "jsonl"}
+_ZARR_MARKS = ("zarr.json", ".zarray", ".zgroup")
+# Each storage has its own word for what tells two versions of a file apart.
+_VERSION_KEYS = ("ETag", "etag", "generation", "mtime", "LastModified", "last_modified", "created")
+
+Paths = Sequence[str | os.PathLike[str]]
+
+
+@dataclass(frozen=True)
+class File:
+    """One input file (or Zarr store) as it was when the input was listed."""
+
+    fs: AbstractFileSystem
+    path: str
+    size: int
+    version: str
+    format: str
+    compression: str | None = None
+    # The key=value folders between the path that the user gave and the file.
+    partition: tuple[tuple[str, str], ...] = ()
+
+    @property
+    def name(self) -> str:
+        return name_of(self.fs, self.path)
+
+    def check_unchanged(self) -> None:
+        with storage_errors(self.name):
+            if self.format == "zarr":
+                now = _store_stamp(self.fs.find(self.path, detail=True))
+            else:
+                now = _stamp(self.fs.info(self.path))
+        if now != (self.size, self.version):
+            raise changed(self.name)
+
+    @contextmanager
+    def open(self) -> Iterator[IO[bytes]]:
+        """The stored bytes. Whatever was read or went wrong, a change to the file is reported first."""
+        try:
+            with storage_errors(self.name), self.fs.open(self.path, "rb") as stream:
+                yield stream
+        except DaskClusterError as error:
+            if isinstance(error, InputError):
+                self.check_unchanged()
+            raise
+        except Exception as error:
+            self.check_unchanged()
+            if isinstance(error, MemoryError):
+                raise
+            raise InputError(
+                f"Cannot read {self.name}: the file is truncated, damaged or not in the format that its "
+                f"name says ({str(error).strip()}). Copy or export it again."
+            ) from error
+        self.check_unchanged()
+
+
+def changed(name: str) -> InputError:
+    return InputError(f"{name} changed during the run. Run again once nothing writes to it.")
+
+
+def fingerprint(inputs: Paths, ignore: str | None = None) -> str:
+    """A value that stays the same as long as the input's files do."""
+    return fingerprint_of(list_files(inputs, ignore))
+
+
+def fingerprint_of(files: Sequence[File]) -> str:
+    stamps = [(file.name, file.size, file.version) for file in files]
+    return hashlib.sha256(json.dumps(stamps).encode()).hexdigest()
+
+
+def list_files(inputs: Paths, ignore: str | None = None) -> list[File]:
+    """The files in the order given, each once; those of a folder or a glob in natural order."""
+    ignored = name_of(*locate(ignore)).rstrip("/") + "/" if ignore else None
+    files: dict[str, File] = {}
+    for url in [inputs] if isinstance(inputs, str | os.PathLike) else inputs:
+        fs, path = locate(url)
+        with storage_errors(name_of(fs, path)):
+            found = _expand(fs, path, ignored)
+        if not found:
+            raise InputError(
+                f"Found no table at {public_name(os.fspath(url))}. Check the path; in a folder, the files "
+                f"that count end in {', '.join(_FORMAT_OF)}."
+            )
+        files.update((file.name, file) for file in found)
+    formats = {file.format: file.name for file in files.values()}
+    if not formats:
+        raise InputError("No input was given; name a file, a folder or a glob.")
+    if len(formats) > 1:
+        raise InputError(
+            f"The input mixes formats: {listing(formats.values())}. "
+            "Name the files of one format, for example with a glob such as '*.csv'."
+        )
+    return list(files.values())
+
+
+def _expand(fs: AbstractFileSystem, path: str, ignored: str | None) -> list[File]:
+    try:
+        # A name such as "sales [2026].csv" is that file before it is a pattern.
+        root, matches = path.rstrip("/"), {path: fs.info(path)}
+    except FileNotFoundError as error:
+        if not glob.has_magic(path):
+            if error.__cause__ and not isinstance(error.__cause__, FileNotFoundError):
+                raise
+            return []
+        root = re.split(r"[*?\[]", path)[0].rpartition("/")[0]
+        matches = fs.glob(path, detail=True)
+    entries: dict[str, dict[str, Any]] = {}
+    files = []
+    for match, info in matches.items():
+        if info["type"] != "directory":
+            entries[match] = info
+            continue
+        inside = fs.find(match, detail=True)
+        if any(f"{match.rstrip('/')}/{mark}" in inside for mark in _ZARR_MARKS):
+            files.append(File(fs, match, *_store_stamp(inside), "zarr"))
+        else:
+            entries.update(_tables_among(inside, root))
+    if ignored and (name_of(fs, root) + "/").startswith(ignored):
+        ignored = None  # The user points into that folder on purpose.
+    for name, info in entries.items():
+        if name == path or not (_hidden(name, root) or (ignored and name_of(fs, name).startswith(ignored))):
+            files.append(_describe(fs, name, info, root))
+    return sorted(files, key=lambda file: _natural(file.path))
+
+
+def _tables_among(entries: dict[str, dict[str, Any]], root: str) -> dict[str, dict[str, Any]]:
+    """A folder's data, without its read-me and checksums. Hive and Athena write no extension at all."""
+    visible = [name for name in entries if not _hidden(name, root) and not name.endswith("/")]
+    known = [name for name in visible if _suffixes(name)[0] in _FORMAT_OF]
+    data = [name for name in known if _suffixes(name)[0] not in (".txt", ".json")]
+    bare = [name for name in visible if not _suffixes(name)[0] and entries[name]["size"]]
+    return {name: entries[name] for name in data or known or bare}
+
+
+def _hidden(path: str, root: str) -> bool:
+    # Spark's _SUCCESS and _temporary, dot files and Excel's lock files; a folder _key=value is data.
+    steps = path[len(root) :].split("/")
+    return any(step.startswith((".", "_", "~$")) and "=" not in step for step in steps)
+
+
+def _suffixes(path: str) -> tuple[str, str | None]:
+    stem, suffix = os.path.splitext(public_name(path).lower())
+    if suffix in _COMPRESSIONS:
+        return os.path.splitext(stem)[1], _COMPRESSIONS[suffix]
+    return suffix, None
+
+
+def _describe(fs: AbstractFileSystem, path: str, info: dict[str, Any], root: str) -> File:
+    if info.get("islink"):
+        info = fs.info(os.path.realpath(path) if isinstance(fs, LocalFileSystem) else path)
+    if info["type"] != "file" or info["size"] is None:
+        raise InputError(
+            f"{name_of(fs, path)} is a stream, but the input is read several times. Save it to a file first."
+        )
+    suffix, compression = _suffixes(path)
+    format = _FORMAT_OF.get(suffix)
+    if format is None:
+        start = fs.cat_file(path, 0, 4)
+        format = next((name for mark, name in _SIGNATURES.items() if start.startswith(mark)), "text")
+    folders = (step.partition("=") for step in path[len(root) :].split("/")[:-1])
+    partition = tuple((unquote(key), unquote(value)) for key, equals, value in folders if equals)
+    return File(fs, path, *_stamp(info), format, compression, partition)
+
+
+def _stamp(info: dict[str, Any]) -> tuple[int, str]:
+    return info["size"], next((str(info[key]).strip('"') for key in _VERSION_KEYS if info.get(key)), "")
+
+
+def _store_stamp(entries: dict[str, dict[str, Any]]) -> tuple[int, str]:
+    stamps = [_stamp(entries[name]) for name in sorted(entries)]
+    return sum(size for size, _ in stamps), hashlib.sha256(json.dumps(stamps).encode()).hexdigest()
+
+
+def _natural(path: str) -> list[str | int]:
+    """Sorts part.2 before part.10."""
+    return [int(run) if index % 2 else run for index, run in enumerate(re.split(r"([0-9]+)", path))]

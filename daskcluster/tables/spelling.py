@@ -1,0 +1,151 @@
+"""How people spell numbers and missing values in text."""
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from daskcluster.errors import InputError
+from daskcluster.tables.arrow import plain_array, to_numpy
+
+# In lower case. The second group could also be someone's category, so it counts among numbers only.
+MISSING_WORDS = frozenset({"", "na", "n/a", "n.a.", "nan", "null", "<na>", "#n/a", "#na", "\\n", "(null)"})
+MISSING_NUMBERS = MISSING_WORDS | {
+    *("none", "nil", "missing", "unknown", "-nan", "-", "--", "\u2013", "\u2014", "?", "."),
+    *("#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"),
+}
+
+# The patterns suit both Python's `re` and Arrow's RE2.
+_DIGITS = r"(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
+_CURRENCY = "[$€£¥₹₩]"
+_UNIT = rf"{_CURRENCY}|%|°[CF]?|[kmµ]?g|[kcm]?m|m?s|min|h|m?[lL]|Hz|hz|[vVwW]|k[wW]h|[kKmMgG][bB]|lbs?"
+_BEFORE = f"[(]?[-+\u2212]?(?:{_CURRENCY} ?)?-?"
+_AFTER = f"(?: ?(?:{_UNIT}))?[-)]?"
+DRESSED_NUMBER = rf"^{_BEFORE}{_DIGITS}{_AFTER}$"
+_PARTS = (
+    rf"^(?P<open>\(?)(?P<sign>[-+]?)(?:(?P<currency>{_CURRENCY}) ?)?(?P<inner>-?)"
+    rf"(?P<digits>{_DIGITS}|(?i:inf|infinity))(?: ?(?P<unit>{_UNIT}))?(?P<close>[-)]?)$"
+)
+_GAPS = " \u00a0\u202f'\u2019"
+
+
+def _spelled_with(decimal: str) -> str:
+    """Numbers with this decimal mark, their thousands set apart by the other mark, a gap or nothing."""
+    group = "," if decimal == "." else "."
+    whole = rf"(?:\d+|[1-9]\d{{0,2}}(?:[{group}{_GAPS}]\d{{3}})+|[1-9]\d?(?:[{group}]\d\d)+[{group}]\d{{3}})"
+    return rf"^{_BEFORE}(?:{whole}(?:[{decimal}]\d*)?|[{decimal}]\d+)(?:[eE][-+]?\d+)?{_AFTER}$"
+
+
+_SPELLED = {mark: _spelled_with(mark) for mark in ".,"}
+_ANY_SPELLING = re.compile("|".join(_SPELLED.values()))
+
+
+def looks_like_number(cell: str) -> bool:
+    return _ANY_SPELLING.match(cell) is not None
+
+
+def with_decimal_points(rows: pa.Table, decimal: str | None, separator: str, file: str) -> pa.Table:
+    """Rewrite the columns of numbers with a decimal point and no marks between thousands.
+
+    A column's own cells decide its mark (1,5 or 1,234.5), else the other columns do. If only cells
+    such as 1,234 are there to judge by, the user must say.
+    """
+    # Between semicolons, 1.234 may be a European thousand; elsewhere it needs a comma nearby to be one.
+    marked = [name for name in rows.column_names if _contains(rows[name], f",{_GAPS}")]
+    votes = {name: vote for name in marked if (vote := _vote(rows[name]))}
+    if not votes and separator != ";" and decimal != ",":
+        return rows
+    for name in rows.column_names:
+        if name not in marked and _contains(rows[name], ".") and (vote := _vote(rows[name])):
+            votes[name] = vote
+    certain = {vote.mark for vote in votes.values()} - {None}
+    for name, vote in votes.items():
+        mark = vote.mark or decimal or (next(iter(certain)) if len(certain) == 1 else None)
+        if mark is None and vote.doubtful is not None:
+            raise InputError(
+                f"Column {name!r} of {file} holds {vote.doubtful!r}, which may have decimals or thousands. "
+                "Say which mark starts the decimals: --decimal point or --decimal comma."
+            )
+        if mark == "," or name in marked:
+            column, mark = rows[name], mark or "."
+            bare = pc.replace_substring_regex(column, f"[{',' if mark == '.' else '.'}{_GAPS}](\\d)", r"\1")
+            pointed = pc.replace_substring(bare, ",", ".")
+            column = pc.if_else(pc.match_substring_regex(column, _SPELLED[mark]), pointed, column)
+            rows = rows.set_column(rows.schema.get_field_index(name), name, column)
+    return rows
+
+
+class _Vote(NamedTuple):
+    mark: str | None
+    doubtful: str | None
+
+
+def _vote(column: pa.ChunkedArray) -> _Vote | None:
+    """The decimal mark that a column's cells point to; None if most of them are not numbers."""
+    cells = plain_array(column).drop_null()
+    point, comma = (to_numpy(pc.match_substring_regex(cells, _SPELLED[mark])) for mark in ".,")
+    numbers = np.count_nonzero(point | comma)
+    if 2 * numbers <= len(cells) and 2 * numbers <= len(cells) - is_missing(cells, MISSING_NUMBERS).sum():
+        return None
+    points, commas = np.count_nonzero(point & ~comma), np.count_nonzero(comma & ~point)
+    if points or commas:
+        return _Vote("." if points >= commas else ",", None)
+    doubtful = np.flatnonzero(point & to_numpy(pc.match_substring_regex(cells, "[.,]")))
+    return _Vote(None, cells[int(doubtful[0])].as_py() if len(doubtful) else None)
+
+
+def _contains(column: pa.ChunkedArray, characters: str) -> bool:
+    """A quick look at the raw bytes, which spares clean columns every regular expression."""
+    texts = [bytes(chunk.buffers()[2] or b"") for chunk in column.chunks]
+    return any(character.encode() in text for text in texts for character in characters)
+
+
+def is_missing(cells: pa.Array, words: frozenset[str]) -> np.ndarray:
+    known = pa.array([*words, None], cells.type)
+    return to_numpy(pc.is_in(pc.utf8_lower(cells), value_set=known))
+
+
+class Parsed(NamedTuple):
+    numbers: pa.Array  # int64 or float64; null where a cell is missing or is not a number
+    words: np.ndarray | None = None  # which cells are neither a number nor missing
+    units: frozenset[str] = frozenset({""})
+
+
+def parse_numbers(cells: pa.Array, markers: Sequence[str]) -> Parsed:
+    """Read cells such as 12, 1.5e3, $12, 12% and (12), which is negative."""
+    if (numbers := _cast(cells)) is not None:
+        return Parsed(numbers)
+    cells = pc.utf8_trim_whitespace(cells)
+    missing = is_missing(cells, MISSING_NUMBERS.union(marker.strip().lower() for marker in markers))
+    cells = pc.if_else(pa.array(missing), None, cells)
+    if (numbers := _cast(cells)) is not None:
+        return Parsed(numbers)
+    encoded = cells.dictionary_encode()
+    distinct = pc.replace_substring(pc.utf8_normalize(encoded.dictionary, "NFKC"), "\u2212", "-")
+    parts = pc.extract_regex(pc.replace_substring(distinct, "\u03bc", "µ"), _PARTS)
+    opening, sign, currency, inner, digits, unit, closing = parts.flatten()
+    digits = pc.if_else(pc.equal(pc.equal(opening, "("), pc.equal(closing, ")")), digits, None)
+    negative = pc.or_(pc.or_(pc.equal(sign, "-"), pc.equal(inner, "-")), pc.not_equal(closing, ""))
+    sizes = _cast(digits)
+    numbers = pc.if_else(negative, pc.negate(sizes), sizes)
+    nothing = pa.scalar("", currency.type)
+    units = pc.binary_join_element_wise(currency, unit, nothing).filter(pc.not_equal(numbers, 0)).unique()
+    numbers = numbers.take(encoded.indices)
+    words = to_numpy(numbers.is_null()) & ~missing
+    return Parsed(numbers, words if words.any() else None, frozenset(units.to_pylist()))
+
+
+def _cast(cells: pa.Array) -> pa.Array | None:
+    for kind in (pa.int64(), pa.float64()):
+        # Arrow reads 0x1F as an integer, but in a table that is a code.
+        if kind == pa.int64() and _contains(pa.chunked_array([cells]), ".xX"):
+            continue
+        try:
+            cells[:64].cast(kind)  # A cast that fails costs far more per cell than one that succeeds.
+            return cells.cast(kind)
+        except pa.ArrowInvalid:
+            continue
+    return None

@@ -1,0 +1,137 @@
+"""Paths on any fsspec storage, whole-or-absent writes, and the storage's failures in the user's terms."""
+
+import errno
+import os
+import re
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import IO
+
+from fsspec import AbstractFileSystem
+from fsspec.core import url_to_fs
+from fsspec.implementations.local import LocalFileSystem
+from fsspec.spec import AbstractBufferedFile
+
+from daskcluster.errors import DaskClusterError, InputError, UnreachableError
+
+_NO_ROOM = {errno.ENOSPC, errno.EDQUOT, errno.EFBIG}
+_NO_ANSWER = {errno.EHOSTUNREACH, errno.ENETUNREACH, errno.ENETDOWN, errno.EBUSY, errno.ESTALE}
+# Matched by name, as botocore and aiohttp are optional and their errors are not OSErrors.
+_NO_ANSWER_CLASSES = {
+    "ConnectionError",
+    "TimeoutError",
+    "HTTPClientError",
+    "ClientConnectionError",
+    "ClientPayloadError",
+}
+_NO_CREDENTIALS_CLASSES = {"NoCredentialsError", "PartialCredentialsError"}
+
+
+def locate(url: str | os.PathLike[str]) -> tuple[AbstractFileSystem, str]:
+    """The storage and the path within it; absolute, as workers have other working folders."""
+    url = os.fspath(url)
+    try:
+        with storage_errors(public_name(url)):
+            # A cached listing would hide that a file has changed.
+            return url_to_fs(url, **({"use_listings_cache": False} if "://" in url else {}))
+    except InputError:
+        raise
+    except (ImportError, ValueError) as error:
+        raise InputError(f"Cannot open {public_name(url)}: {error}") from None
+
+
+def public_name(url: str) -> str:
+    """The URL without a password or a signed query, fit for messages and results."""
+    url = re.sub(r"(?<=://)[^/]*@", "", url)
+    return re.sub(r"(https?://[^?]*)\?.*", r"\1", url)
+
+
+def name_of(fs: AbstractFileSystem, path: str) -> str:
+    return path if isinstance(fs, LocalFileSystem) else public_name(fs.unstrip_protocol(path))
+
+
+@contextmanager
+def storage_errors(name: str, writing: bool = False) -> Iterator[None]:
+    """Turn the failures of storage into errors that name the place, the cause and a way out."""
+    try:
+        yield
+    except DaskClusterError:
+        raise
+    except Exception as error:
+        if explained := _explain(error, name, "write" if writing else "read"):
+            raise explained from error
+        raise
+
+
+def _explain(error: BaseException, name: str, verb: str) -> DaskClusterError | None:
+    causes = [error, *([error.__cause__] if error.__cause__ else [])]
+    classes = {kind.__name__ for cause in causes for kind in type(cause).__mro__}
+    code = getattr(error, "errno", None)
+    start = f"Cannot {verb} {name}"
+    if code in _NO_ROOM:
+        return DaskClusterError(
+            f"{start}: the disk is full ({os.strerror(code)}). Free some space, or write somewhere else."
+        )
+    if code in _NO_ANSWER or classes & _NO_ANSWER_CLASSES:
+        return UnreachableError(
+            f"{start}: the storage did not answer ({type(causes[-1]).__name__}). "
+            "Check its address and the network, then try again."
+        )
+    if isinstance(error, PermissionError) or code == errno.EROFS or classes & _NO_CREDENTIALS_CLASSES:
+        return InputError(f"{start}: permission denied. Check the access rights and the credentials.")
+    if isinstance(error, FileNotFoundError):
+        return InputError(
+            f"{start}: no such file or folder. On a cluster, every worker must reach it by this name."
+        )
+    if isinstance(error, NotADirectoryError | FileExistsError):
+        return InputError(f"{start}: a file stands where a folder is needed. Choose another path.")
+    if isinstance(error, OSError) and code is not None:
+        return DaskClusterError(f"{start}: {error.strerror}.")
+    return None
+
+
+@contextmanager
+def atomic_write(fs: AbstractFileSystem, path: str) -> Iterator[IO[bytes]]:
+    """A file that appears under its name whole or not at all, even if two writers race."""
+    with storage_errors(name_of(fs, path), writing=True):
+        write = _upload if fs.async_impl else _write_and_rename
+        yield from write(fs, path)
+
+
+def _upload(fs: AbstractFileSystem, path: str) -> Iterator[IO[bytes]]:
+    # An object store has no rename, but shows an upload only once it is committed.
+    file: AbstractBufferedFile = fs.open(path, "wb", autocommit=False)
+    try:
+        yield file
+        file.close()
+        file.commit()
+    except BaseException:
+        with suppress(Exception):
+            file.discard()
+        file.closed = True
+        raise
+
+
+def _write_and_rename(fs: AbstractFileSystem, path: str) -> Iterator[IO[bytes]]:
+    folder, _, name = path.rpartition("/")
+    draft = f"{folder}/.{name}.{uuid.uuid4().hex}.draft"
+    try:
+        with fs.open(draft, "wb") as file:
+            yield file
+        if isinstance(fs, LocalFileSystem):
+            os.replace(draft, path)
+        else:
+            fs.mv(draft, path)
+    except BaseException:
+        with suppress(OSError):
+            fs.rm_file(draft)
+        raise
+
+
+def remove_drafts(fs: AbstractFileSystem, folder: str, prefix: str) -> None:
+    """Remove what killed writers left of the files in `folder` whose names start with `prefix`."""
+    for path in fs.ls(folder, detail=False):
+        name = path.rpartition("/")[2]
+        if name.startswith(f".{prefix}") and name.endswith(".draft"):
+            fs.rm_file(path)

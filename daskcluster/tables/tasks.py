@@ -1,0 +1,28 @@
+"""Tasks over the parts of a table, on whichever Dask scheduler is active."""
+
+import uuid
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from typing import Any
+
+from dask.delayed import Delayed, delayed
+
+_FAN_IN = 16
+
+
+def tasks(name: str, calls: Iterable[Callable[..., Any]], *shared: Any) -> list[Delayed]:
+    """One task per call. Each is given the `shared` values, which travel to a worker once.
+
+    The calls carry their own arguments, so that Dask neither searches nor hashes them.
+    """
+    name = f"{name}-{uuid.uuid4().hex}"
+    nodes = [delayed(value, name=f"shared-{uuid.uuid4().hex}", traverse=False) for value in shared]
+    return [delayed(call, name=name)(*nodes, dask_key_name=(name, i)) for i, call in enumerate(calls)]
+
+
+def merged(results: Sequence[Delayed], merge: Callable[[list[Any]], Any]) -> Delayed:
+    """Merge in order, as a tree whose shape depends on the number of results alone."""
+    while len(results) > 1:
+        combine = delayed(partial(merge), name=f"merge-{uuid.uuid4().hex}")
+        results = [combine(list(results[i : i + _FAN_IN])) for i in range(0, len(results), _FAN_IN)]
+    return results[0]
