@@ -32,7 +32,7 @@ def fit_kmeans(rows: Rows, settings: KMeansSettings, monitor: Monitor = SILENT) 
             break
     assert best is not None
     if (found := best.model.n_clusters) < settings.n_clusters and settings.empty == "relocate":
-        note = f"The input has only {found} distinct rows, so there are {found} clusters, not {settings.n_clusters}."
+        note = f"Found only {found} distinct rows, so there are {found} clusters, not {settings.n_clusters}."
         return replace(best, notes=[note])
     return best
 

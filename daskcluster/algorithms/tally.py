@@ -51,7 +51,7 @@ def unit_rows(vectors: np.ndarray, previous: np.ndarray) -> np.ndarray:
 
 
 def error_at(centers: np.ndarray, sums: Sums, anchors: np.ndarray) -> float:
-    """The error of the summed clusters around other centers than their anchors (the parallel axis theorem)."""
+    """The summed clusters' error around other centers than their anchors (the parallel axis theorem)."""
     means = sums.means(centers)
     change = np.square(means - centers).sum(axis=1) - np.square(means - anchors).sum(axis=1)
     return sums.error + float((sums.weights * change).sum())

@@ -49,7 +49,7 @@ class Plan:
         groups: dict[Any, list[list[int]]] = defaultdict(list)
         room: dict[Any, int] = defaultdict(int)
         for chunk in np.flatnonzero(self.lengths):
-            home = homes and homes.get(self._keys[chunk])
+            home = homes.get(self._keys[chunk]) if homes else None
             if self.lengths[chunk] > room[home]:
                 groups[home].append([])
                 room[home] = most_rows

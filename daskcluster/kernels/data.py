@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from daskcluster.kernels.jit import helper, kernel
+from daskcluster.kernels.simd import squared_distance
 
 ABSENT = np.empty(0)
 
@@ -33,12 +34,15 @@ def as_data(values: np.ndarray, weights: np.ndarray | None = None, cosine: bool 
 
 def magnitudes(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Per column, the largest absolute value (infinite if any is not finite) and the smallest above 0."""
-    largest, smallest = (
-        np.zeros(values.shape[1], values.dtype),
-        np.full(values.shape[1], np.inf, values.dtype),
-    )
-    _magnitudes(values, largest, smallest, np.array([np.inf], values.dtype))
-    return largest.astype(np.float64), smallest.astype(np.float64)
+    n, d = values.shape
+    # Short rows are laid side by side, so that the loop over a row is long enough to vectorize.
+    side_by_side = 64 if values.flags.c_contiguous and d < 256 else 1
+    whole = n - n % side_by_side
+    largest, smallest = (np.full(side_by_side * d, start, values.dtype) for start in (0, np.inf))
+    for part in (values[:whole].reshape(-1, side_by_side * d), values[whole:]):
+        if len(part):
+            _magnitudes(part, largest, smallest, np.array([np.inf], values.dtype))
+    return largest.reshape(-1, d).max(axis=0).astype(float), smallest.reshape(-1, d).min(axis=0).astype(float)
 
 
 @helper
@@ -49,6 +53,12 @@ def weight_of(data: Data, i: int) -> float:
 @helper
 def factor_of(data: Data, i: int) -> float:
     return data.factors[i] if data.factors.size else 1.0
+
+
+@helper
+def square_to(data: Data, i: int, centers: np.ndarray, j: int) -> float:
+    """The squared distance from row i to center j."""
+    return squared_distance(data.values, np.int64(i), factor_of(data, i), centers, j)
 
 
 @helper

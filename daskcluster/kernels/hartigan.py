@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from daskcluster.kernels.columns import as_columns
-from daskcluster.kernels.data import Data, read_row, weight_of
+from daskcluster.kernels.data import Data, read_row, square_to, weight_of
 from daskcluster.kernels.jit import helper, kernel
 from daskcluster.kernels.simd import COLUMN_BLOCK, squared_distance, squared_distances
 
@@ -92,13 +92,13 @@ def optimal_transfer(data: Data, p: Partition) -> int:
         if since < 0:
             squared_distances(p.point, p.columns, p.squares)
         else:
-            p.squares[own] = squared_distance(p.point, p.means, own)
+            p.squares[own] = square_to(data, i, p.means, own)
         other, lowest = p.runners_up[i], np.inf
         for j in range(p.weights.size):
             if j == own or (p.changed[j] < since and j != p.runners_up[i]):
                 continue
             if since >= 0:
-                p.squares[j] = squared_distance(p.point, p.means, j)
+                p.squares[j] = square_to(data, i, p.means, j)
             cost = _change(p, j, p.squares[j], weight, cosine)
             if cost < lowest:
                 other, lowest = np.uint32(j), cost
@@ -129,7 +129,7 @@ def quick_transfer(data: Data, p: Partition, most_sweeps: int) -> None:
                 )
             if not safe:
                 read_row(data, i, p.point)
-                near, far = squared_distance(p.point, p.means, own), squared_distance(p.point, p.means, other)
+                near, far = square_to(data, i, p.means, own), square_to(data, i, p.means, other)
                 moves += _take_turn(p, i, weight, near, far, start + i, cosine)
         if not moves:
             break
@@ -147,9 +147,9 @@ def _change(p: Partition, j: int, square: float, weight: float, cosine: bool) ->
     return 2 * (deficit / (aligned + length) if aligned > 0 else aligned - length)
 
 
-@kernel
+@helper
 def _take_turn(p: Partition, i: int, weight: float, near: float, far: float, now: int, cosine: bool) -> int:
-    """Move the row in `p.point` to its runner-up if that gains, and renew its bounds. Returns 1 if it moved."""
+    """Move the row in `p.point` to its runner-up if that gains, and renew its bounds. 1 if it moved."""
     own, other = p.labels[i], p.runners_up[i]
     to_own, to_other = np.sqrt(near), np.sqrt(far)
     # A bound holds from where the mean is now, which lies this far from its mark.
@@ -184,7 +184,7 @@ def _shift(p: Partition, j: int, weight: float, now: int) -> None:
 @kernel
 def _mark(p: Partition) -> None:
     for j in range(p.weights.size):
-        p.marked_travel[j] += np.sqrt(squared_distance(p.means[j], p.marks, j))
+        p.marked_travel[j] += np.sqrt(squared_distance(p.means, j, 1.0, p.marks, j))
         p.travel[j] = p.marked_travel[j]
         for f in range(p.point.size):
             p.marks[j, f] = p.means[j, f]

@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from daskcluster.kernels.data import Data, factor_of, read_row
+from daskcluster.kernels.data import Data, factor_of, square_to
 from daskcluster.kernels.jit import helper, kernel
-from daskcluster.kernels.simd import CENTER_BLOCK, TILE, fill_tile, score_tile, squared_distance
+from daskcluster.kernels.simd import CENTER_BLOCK, TILE, fill_tile, score_tile
 
 NO_LABEL = -1  # for a row with no finite distance
 _UNDERFLOW = np.float32(1e-30)
@@ -39,7 +39,6 @@ class Tile(NamedTuple):
     values: np.ndarray
     norms: np.ndarray
     scores: np.ndarray
-    point: np.ndarray
     labels: np.ndarray
     lowest: np.ndarray  # 2 x TILE, scaled: the estimated squared distances to the two nearest centers
     gaps: np.ndarray  # scaled: at least this much lies between the distances to those two
@@ -72,7 +71,6 @@ def new_tile(panel: Panel) -> Tile:
         values=_aligned(d),
         norms=np.empty(TILE, np.float32),
         scores=_aligned(len(panel.offsets)),
-        point=np.empty(d),
         labels=np.empty(TILE, np.int32),
         lowest=np.empty((2, TILE), np.float32),
         gaps=np.empty(TILE, np.float32),
@@ -106,9 +104,7 @@ def two_nearest(data: Data, panel: Panel) -> tuple[np.ndarray, np.ndarray, np.nd
 def distances_to(data: Data, centers: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """The squared distance from each row to the center that its label names."""
     distances = np.empty(len(labels))
-    _distances_to(
-        data, np.array(centers, np.float64, order="C"), labels, np.empty(centers.shape[1]), distances
-    )
+    _distances_to(data, np.array(centers, np.float64, order="C"), np.array(labels, np.int32), distances)
     return distances
 
 
@@ -138,7 +134,6 @@ def _error(score: float, norm: float, rounding: float) -> float:
 @helper
 def _settle(data: Data, panel: Panel, tile: Tile, t: int) -> None:
     """Decide a close call exactly, among the centers that the fast pass could not rule out."""
-    read_row(data, tile.rows[t], tile.point)
     at_most = tile.lowest[0, t] + _error(tile.lowest[0, t], tile.norms[t], panel.rounding)
     label, best, second = NO_LABEL, np.inf, np.inf
     for j in range(panel.centers.shape[0]):
@@ -146,7 +141,7 @@ def _settle(data: Data, panel: Panel, tile: Tile, t: int) -> None:
         if value > at_most:
             value = value / panel.scale**2 if value < np.inf else np.inf
         else:
-            value = squared_distance(tile.point, panel.centers, j) + panel.prices[j]
+            value = square_to(data, tile.rows[t], panel.centers, j) + panel.prices[j]
         if value < best:
             label, best, second = j, value, best
         elif value < second:
@@ -172,9 +167,6 @@ def _nearest(data: Data, panel: Panel, tile: Tile, labels: np.ndarray, seconds: 
 
 
 @kernel
-def _distances_to(
-    data: Data, centers: np.ndarray, labels: np.ndarray, point: np.ndarray, distances: np.ndarray
-) -> None:
+def _distances_to(data: Data, centers: np.ndarray, labels: np.ndarray, distances: np.ndarray) -> None:
     for i in range(labels.size):
-        read_row(data, i, point)
-        distances[i] = squared_distance(point, centers, labels[i])
+        distances[i] = square_to(data, i, centers, labels[i])

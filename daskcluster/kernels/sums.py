@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from daskcluster.kernels.data import Data, read_row, weight_of
+from daskcluster.kernels.data import Data, factor_of, square_to, weight_of
 from daskcluster.kernels.jit import helper, kernel
-from daskcluster.kernels.simd import bits_of, squared_distance
+from daskcluster.kernels.simd import add_in_limbs, bits_of
 
 _MOST_LIMBS = 8
 _HALF = 26  # a mantissa is added in two halves, which leaves room for 2^36 rows
@@ -81,47 +81,38 @@ class Ledger(NamedTuple):
     sums: Sums
     grid: np.ndarray
     anchors: np.ndarray
-    point: np.ndarray
-    terms: np.ndarray
 
     @classmethod
     def open(cls, anchors: np.ndarray, grid: np.ndarray) -> "Ledger":
-        k, d = anchors.shape
-        return cls(
-            Sums.zero(k, grid), grid, np.array(anchors, np.float64, order="C"), np.empty(d), np.empty(d + 1)
-        )
+        return cls(Sums.zero(len(anchors), grid), grid, np.array(anchors, np.float64, order="C"))
 
     def reanchored(self, anchors: np.ndarray, data: Data, labels: np.ndarray) -> "Ledger":
         """The same rows with their distances measured anew, to other anchors."""
         ledger = self._replace(anchors=np.array(anchors, np.float64, order="C"))
         ledger.sums.squares[:] = 0
-        _enter_all(data, labels, ledger, True)
+        _measure_all(data, labels, ledger.anchors, ledger.sums.squares)
         return ledger
 
 
 def sums_of(data: Data, labels: np.ndarray, anchors: np.ndarray, grid: np.ndarray) -> Sums:
     """The sums of rows whose clusters are given."""
     ledger = Ledger.open(anchors, grid)
-    _enter_all(data, np.array(labels, np.int32), ledger, False)
+    _enter_all(data, np.array(labels, np.int32), ledger)
     return ledger.sums
 
 
-@kernel
+@helper
 def enter(data: Data, i: int, j: int, sign: int, ledger: Ledger) -> None:
     """Add row i to cluster j, or with a sign of -1 take it out."""
-    point, terms, grid, limbs = ledger.point, ledger.terms, ledger.grid, ledger.sums.limbs
-    weight = weight_of(data, i)
-    read_row(data, i, point)
-    _add_square(weight * squared_distance(point, ledger.anchors, j), sign, ledger.sums.squares)
-    ledger.sums.sizes[j] += sign
-    for f in range(point.size):
-        terms[f] = point[f] * weight
-    terms[point.size] = weight
-    for limb in range(grid.shape[0]):
-        for f in range(terms.size):
-            part = (terms[f] + grid[limb, f]) - grid[limb, f]
-            terms[f] -= part
-            limbs[j, limb, f] += sign * part
+    grid, limbs, weight = ledger.grid, ledger.sums.limbs, weight_of(data, i)
+    _add_square(weight * square_to(data, i, ledger.anchors, j), sign, ledger.sums.squares)
+    add_in_limbs(data.values, i, sign * weight * factor_of(data, i), grid, limbs, j)
+    cluster, last, rest = np.uint64(j), np.uint64(grid.shape[1] - 1), sign * weight
+    ledger.sums.sizes[cluster] += sign
+    for limb in range(grid.shape[0] if data.weights.size else 1):
+        part = (rest + grid[limb, last]) - grid[limb, last]
+        limbs[cluster, limb, last] += part
+        rest -= part
 
 
 @helper
@@ -136,15 +127,18 @@ def _add_square(square: float, sign: int, squares: np.ndarray) -> None:
 @kernel
 def _bin_all(terms: np.ndarray, bins: np.ndarray) -> None:
     for i in range(terms.size):
-        _add_square(terms[i], 1, bins)
+        _add_square(terms[i], np.int64(1), bins)
 
 
 @kernel
-def _enter_all(data: Data, labels: np.ndarray, ledger: Ledger, squares_only: bool) -> None:
+def _measure_all(data: Data, labels: np.ndarray, anchors: np.ndarray, squares: np.ndarray) -> None:
     for i in range(labels.size):
-        if squares_only:
-            read_row(data, i, ledger.point)
-            square = weight_of(data, i) * squared_distance(ledger.point, ledger.anchors, labels[i])
-            _add_square(square, 1, ledger.sums.squares)
-        else:
-            enter(data, i, np.int64(labels[i]), np.int64(1), ledger)
+        _add_square(
+            weight_of(data, i) * square_to(data, i, anchors, np.int64(labels[i])), np.int64(1), squares
+        )
+
+
+@kernel
+def _enter_all(data: Data, labels: np.ndarray, ledger: Ledger) -> None:
+    for i in range(labels.size):
+        enter(data, i, np.int64(labels[i]), np.int64(1), ledger)

@@ -1,0 +1,66 @@
+"""Each contender as one call that fits, labels every row, and returns the centers."""
+
+from collections.abc import Callable
+from importlib.util import find_spec
+
+import faiss
+import numpy as np
+import sklearn.cluster
+from faiss.contrib.e_means import NumpyEmeans
+
+import daskcluster
+
+Lloyd = Callable[[np.ndarray, np.ndarray, int], np.ndarray]
+Default = Callable[[np.ndarray, int, int], np.ndarray]
+
+
+def _lloyd_of(cls: type, **options: object) -> Lloyd:
+    def fit(X: np.ndarray, start: np.ndarray, iterations: int) -> np.ndarray:
+        return (
+            cls(len(start), init=start, n_init=1, max_iter=iterations, tol=0, **options)
+            .fit(X)
+            .cluster_centers_
+        )
+
+    return fit
+
+
+def _default_of(cls: type) -> Default:
+    return lambda X, k, seed: cls(k, random_state=seed).fit(X).cluster_centers_
+
+
+def _faiss_lloyd(X: np.ndarray, start: np.ndarray, iterations: int) -> np.ndarray:
+    X = np.ascontiguousarray(X, np.float32)
+    model = faiss.Kmeans(X.shape[1], len(start), niter=iterations, max_points_per_centroid=len(X))
+    model.train(X, init_centroids=start.astype(np.float32))
+    model.assign(X)
+    return model.centroids
+
+
+def _faiss_default_of(cls: type) -> Default:
+    def fit(X: np.ndarray, k: int, seed: int) -> np.ndarray:
+        X = np.ascontiguousarray(X, np.float32)
+        model = cls(X.shape[1], k, seed=seed)
+        trained = model.train(X)
+        model.assign(X)
+        return trained[0] if cls is NumpyEmeans else model.centroids
+
+    return fit
+
+
+our_lloyd = _lloyd_of(daskcluster.KMeans, algorithm="lloyd")
+our_default = _default_of(daskcluster.KMeans)
+
+LLOYD = {"scikit-learn": _lloyd_of(sklearn.cluster.KMeans), "faiss": _faiss_lloyd}
+DEFAULT = {
+    "scikit-learn": _default_of(sklearn.cluster.KMeans),
+    "e-means": _faiss_default_of(NumpyEmeans),
+    "faiss": _faiss_default_of(faiss.Kmeans),
+}
+super_kmeans = _faiss_default_of(faiss.SuperKmeans)
+
+if find_spec("sklearnex"):
+    import sklearnex.cluster
+
+    LLOYD["intelex"] = _lloyd_of(sklearnex.cluster.KMeans)
+    DEFAULT["intelex"] = _default_of(sklearnex.cluster.KMeans)

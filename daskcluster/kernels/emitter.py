@@ -1,0 +1,100 @@
+"""Shorthands for writing loops in LLVM's portable vector types, as functions that kernels can call."""
+
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+F32, F64, I32, I64 = ir.FloatType(), ir.DoubleType(), ir.IntType(32), ir.IntType(64)
+
+
+class Emitter:
+    """LLVM's instruction builder, with shorthands for vectors of one length."""
+
+    def __init__(self, builder: ir.IRBuilder, lanes: int) -> None:
+        self.builder = builder
+        self.lanes = lanes
+
+    def __getattr__(self, instruction: str) -> Any:
+        return getattr(self.builder, instruction)
+
+    def of(self, element: ir.Type) -> ir.VectorType:
+        return ir.VectorType(element, self.lanes)
+
+    def at(self, pointer: Any, index: Any, times: int = 1, plus: int = 0) -> Any:
+        """The address of `pointer[index * times + plus]`."""
+        index = I64(index) if isinstance(index, int) else index
+        return self.gep(pointer, [self.add(self.mul(index, I64(times)), I64(plus))])
+
+    def read(self, pointer: Any) -> Any:
+        return self.load(self.bitcast(pointer, self.of(pointer.type.pointee).as_pointer()), align=4)
+
+    def write(self, vector: Any, pointer: Any) -> None:
+        self.store(vector, self.bitcast(pointer, vector.type.as_pointer()), align=4)
+
+    def pack(self, scalars: list[Any]) -> Any:
+        vector = self.of(scalars[0].type)(ir.Undefined)
+        for lane, scalar in enumerate(scalars):
+            vector = self.insert_element(vector, scalar, I32(lane))
+        return vector
+
+    def splat(self, scalar: Any) -> Any:
+        vector = self.pack([scalar])
+        return self.shuffle_vector(vector, vector, self.of(I32)(None))
+
+    def variable(self, value: Any) -> Any:
+        return cgutils.alloca_once_value(self.builder, value)
+
+    def loop(self, count: Any) -> Any:
+        return cgutils.for_range(self.builder, count)
+
+    def unpack(self, values: Any) -> list[Any]:
+        return cgutils.unpack_tuple(self.builder, values)
+
+    def element(self, array: Any, row: Any, column: Any) -> Any:
+        """The address of `array[row, column]`, whatever the strides."""
+        row_stride, column_stride = self.unpack(array.strides)
+        offset = self.add(self.mul(row, row_stride), self.mul(column, column_stride))
+        return self.bitcast(self.gep(self.bitcast(array.data, cgutils.voidptr_t), [offset]), array.data.type)
+
+    def read_row(self, array: Any, row: Any, column: Any) -> Any:
+        """`array[row, column : column + lanes]` in float64."""
+        if array._fe_type.layout == "C":
+            vector = self.read(self.element(array, row, column))
+        else:
+            columns = [self.add(column, I64(lane)) for lane in range(self.lanes)]
+            vector = self.pack([self.load(self.element(array, row, column)) for column in columns])
+        return self.fpext(vector, self.of(F64))
+
+    def llvm(self, name: str, *vectors: Any) -> Any:
+        """Call one of LLVM's portable operations, such as `smin` or `vector.reduce.fmin`."""
+        kind = vectors[0].type
+        result = kind.element if name.startswith("vector.reduce") else kind
+        signature = ir.FunctionType(result, [kind] * len(vectors))
+        full_name = f"llvm.{name}.v{self.lanes}{kind.element.intrinsic_name}"
+        return self.call(cgutils.get_or_insert_function(self.module, signature, full_name), vectors)
+
+
+def vectorized(lanes: int, returns: Any = types.void) -> Callable[[Callable[..., Any]], Any]:
+    """Turn a function that emits instructions into one that kernels call with its other arguments."""
+
+    def decorate(emit: Callable[..., Any]) -> Any:
+        def generate(context: Any, builder: ir.IRBuilder, signature: Any, packed: Any) -> Any:
+            arguments = [
+                context.make_array(kind)(context, builder, value) if isinstance(kind, types.Array) else value
+                for kind, value in zip(
+                    signature.args[0], cgutils.unpack_tuple(builder, packed[0]), strict=True
+                )
+            ]
+            return emit(Emitter(builder, lanes), *arguments) or context.get_dummy_value()
+
+        def typed(_: Any, *arguments: Any) -> Any:
+            return returns(types.StarArgTuple.from_types(arguments)), generate
+
+        typed.__name__, typed.__doc__ = emit.__name__, emit.__doc__
+        return intrinsic(typed)
+
+    return decorate
