@@ -1,0 +1,191 @@
+"""Where a job's tasks run: on this process's threads, on worker processes that we start, or on a cluster."""
+
+import logging
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from typing import TYPE_CHECKING, Any
+
+import dask
+
+from daskcluster import __version__
+from daskcluster.errors import DaskClusterError, InputError, UnreachableError
+from daskcluster.jobs.settings import Job
+
+if TYPE_CHECKING:
+    from distributed import Client, LocalCluster
+
+CONNECT_TIMEOUT = 10
+# A scheduler that is silent for this many seconds counts as lost.
+ANSWER_TIMEOUT = 40
+
+log = logging.getLogger("daskcluster")
+
+
+class Threads:
+    """This process's threads, which cannot be lost."""
+
+    def active(self) -> Any:
+        # Left unset, Dask would import distributed just to look for a client.
+        return dask.config.set(scheduler="threads")
+
+    def check(self) -> None:
+        pass
+
+    def describe(self) -> dict[str, Any]:
+        return {"scheduler": "threads"}
+
+
+class Cluster:
+    """A distributed cluster, found fit for our tasks."""
+
+    def __init__(self, client: "Client", worker_timeout: float) -> None:
+        self.client = client
+        self.address = client.scheduler.address
+        self._worker_timeout = worker_timeout
+        self._workers_seen = time.monotonic()
+        self._workers = 0
+        self.check()
+        if not self._workers:
+            log.info("Waiting for a worker to join %s", self.address)
+        while not self._workers:
+            time.sleep(0.2)
+            self.check()
+
+    def active(self) -> Any:
+        """A context in which the calling thread's Dask work goes to this cluster."""
+        return self.client.as_current()
+
+    def check(self) -> None:
+        """Raise if the scheduler is lost, or has had no workers for too long."""
+        threads = None
+        if self.client.status == "running":
+            with suppress(OSError):
+                threads = self.client.nthreads(callback_timeout=ANSWER_TIMEOUT)
+        if threads is None:
+            raise UnreachableError(
+                f"Lost the scheduler at {self.address}. When it is back, run the same command to resume."
+            )
+        self._workers = len(threads)
+        if threads:
+            self._workers_seen = time.monotonic()
+        elif time.monotonic() - self._workers_seen >= self._worker_timeout:
+            raise UnreachableError(
+                f"The cluster at {self.address} has had no workers for {self._worker_timeout:g} seconds. "
+                f"Start some with `dask worker {self.address}`, or raise worker_timeout."
+            )
+
+    def require_our_version(self) -> None:
+        """Tasks travel by name, so the scheduler and every worker need this very version."""
+
+        # Nested, so that it travels by value to where daskcluster may be missing.
+        def installed() -> str | None:
+            try:
+                import daskcluster
+            except ImportError:
+                return None
+            return getattr(daskcluster, "__version__", None)
+
+        found = {"scheduler": self.client.run_on_scheduler(installed)}
+        workers = self.client.run(installed, on_error="ignore")
+        found |= {f"worker {address}": version for address, version in workers.items()}
+        for where, version in found.items():
+            if version != __version__:
+                has = f"has daskcluster {version}" if version else "does not have daskcluster"
+                raise InputError(
+                    f"The {where} of the cluster at {self.address} {has}. Install daskcluster "
+                    f"{__version__} on the scheduler and on every worker, and restart them."
+                )
+
+    def describe(self) -> dict[str, Any]:
+        return {"scheduler": self.address, "workers": self._workers}
+
+
+@contextmanager
+def connect(job: Job, client: "Client | None" = None) -> Iterator[Threads | Cluster]:
+    """The first of: the given client, the job's workers or scheduler, the current client, Dask's configured
+    scheduler, and threads. Whatever this opens, it closes."""
+    if client is None and not job.workers and not job.scheduler:
+        client = _current_client()
+    address = job.scheduler or dask.config.get("scheduler-address", None)
+    if client is None and not job.workers and not address:
+        yield Threads()
+        return
+    with ExitStack() as stack:
+        if client is None:
+            if job.workers:
+                address = stack.enter_context(local_cluster(job.workers, job.memory_limit)).scheduler_address
+            client = stack.enter_context(open_client(address))
+        cluster = Cluster(client, job.worker_timeout)
+        cluster.require_our_version()
+        if link := _dashboard(client):
+            log.info("Dashboard: %s", link, extra={"notice": True})
+        yield cluster
+
+
+@contextmanager
+def open_client(address: str, **options: Any) -> Iterator["Client"]:
+    """A client of our own, with TLS as Dask's configuration has it."""
+    from distributed import Client
+
+    try:
+        client = Client(address, timeout=CONNECT_TIMEOUT, set_as_default=False, **options)
+    except OSError as error:
+        raise UnreachableError(
+            f"No scheduler answers at {address} ({error.__cause__ or error}). Check the address, and for "
+            "a tls:// cluster Dask's distributed.comm.tls settings."
+        ) from None
+    except (ValueError, TypeError, RuntimeError) as error:
+        raise InputError(
+            f"Cannot connect to the scheduler {address}: {error}. Give an address such as tcp://host:8786; "
+            "tls:// also needs Dask's distributed.comm.tls settings."
+        ) from None
+    try:
+        yield client
+    finally:
+        with suppress(OSError):
+            client.close(timeout=2)
+
+
+@contextmanager
+def local_cluster(workers: int, memory_limit: str | None) -> Iterator["LocalCluster"]:
+    """Worker processes that share this machine's cores, and that no other machine can reach."""
+    from dask.system import CPU_COUNT
+    from distributed import LocalCluster
+
+    log.info("Starting %d worker processes", workers)
+    try:
+        cluster = LocalCluster(
+            n_workers=workers,
+            threads_per_worker=max(1, CPU_COUNT // workers),
+            memory_limit=memory_limit or "auto",
+            # The HTTP servers do not follow `host`, and would listen on every interface.
+            host="127.0.0.1",
+            dashboard_address="127.0.0.1:0",
+            worker_dashboard_address="127.0.0.1:0",
+            silence_logs=logging.ERROR,
+        )
+    except RuntimeError as error:
+        raise DaskClusterError(f"The worker processes did not start: {error.__cause__ or error}") from error
+    try:
+        yield cluster
+    finally:
+        # Nothing on the workers is worth a graceful retirement, which would wait for running tasks.
+        for nanny in cluster.workers.values():
+            with suppress(OSError):
+                cluster.sync(nanny.close, timeout=0.5)
+        cluster.close()
+
+
+def _current_client() -> "Client | None":
+    if "distributed" in sys.modules:
+        with suppress(ValueError):
+            return sys.modules["distributed"].Client.current()
+    return None
+
+
+def _dashboard(client: "Client") -> str | None:
+    """The link, if there is a page behind it: without bokeh the scheduler serves none."""
+    has_pages = client.run_on_scheduler(lambda: "bokeh.server.tornado" in __import__("sys").modules)
+    return client.dashboard_link if has_pages else None

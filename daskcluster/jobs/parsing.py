@@ -1,0 +1,105 @@
+"""Readers of one setting's value, as text from the command line or a job file, or typed in Python.
+
+Each returns the value in its one canonical form, accepts that form again, and otherwise raises a ValueError
+that completes the sentence "it must be ...".
+"""
+
+import csv
+import math
+import os
+import re
+from collections.abc import Callable
+from typing import Any
+
+Parser = Callable[[Any], Any]
+
+AUTO_K = "2..12"
+
+
+def text(value: Any) -> str:
+    if isinstance(value, bool) or not isinstance(value, str | int | float | os.PathLike) or value == "":
+        raise ValueError("text")
+    return str(value)
+
+
+def texts(value: Any) -> tuple[str, ...]:
+    if not isinstance(value, list | tuple):
+        return (text(value),)
+    if not value:
+        raise ValueError("a list that is not empty")
+    return tuple(text(item) for item in value)
+
+
+def names(value: Any) -> tuple[str, ...]:
+    """A list, or names between commas. Quotes protect a comma within a name, as in CSV."""
+    if isinstance(value, str):
+        value = [name.strip() for name in next(csv.reader([value], skipinitialspace=True)) if name.strip()]
+    return () if value in ([], ()) else texts(value)
+
+
+def flag(value: Any) -> bool:
+    spelled = str(value).lower()
+    if spelled not in ("true", "yes", "on", "false", "no", "off"):
+        raise ValueError("true or false")
+    return spelled in ("true", "yes", "on")
+
+
+def whole(least: int) -> Parser:
+    def parse(value: Any) -> int:
+        if not re.fullmatch(r"\d+(_\d+)*", str(value).strip()) or int(value) < least:
+            raise ValueError(f"a whole number, {least} or more")
+        return int(value)
+
+    return parse
+
+
+def amount(value: Any) -> float:
+    try:
+        number = float(str(value))
+    except ValueError:
+        number = math.nan
+    if not 0 <= number < math.inf:
+        raise ValueError("a number, 0 or more")
+    return number
+
+
+def or_auto(parse: Parser) -> Parser:
+    def parse_or_auto(value: Any) -> Any:
+        try:
+            return "auto" if str(value).lower() == "auto" else parse(value)
+        except ValueError as error:
+            raise ValueError(f"auto or {error}") from None
+
+    return parse_or_auto
+
+
+def one_of(choices: tuple[str, ...]) -> Parser:
+    def parse(value: Any) -> str:
+        if str(value).lower() not in choices:
+            raise ValueError(f"one of {', '.join(choices)}")
+        return value.lower()
+
+    return parse
+
+
+def cluster_count(value: Any) -> int | str:
+    """A number, or a range as "low..high"."""
+    spelled = str(value).strip().lower()
+    match = re.fullmatch(r"(\d+)(?:\s*\.\.\s*(\d+))?", AUTO_K if spelled == "auto" else spelled)
+    low, high = (int(match[1]), int(match[2] or match[1])) if match else (0, 0)
+    if not 1 <= low <= high:
+        raise ValueError("a whole number from 1, a rising range such as 2..30, or auto")
+    return low if low == high else f"{low}..{high}"
+
+
+def memory(value: Any) -> str:
+    from dask.utils import parse_bytes
+
+    try:
+        size = parse_bytes(str(value))
+    except ValueError:
+        size = 0
+    # A worker that holds no rows yet takes about this much, and a lower limit restarts it for ever.
+    if size < 300_000_000:
+        raise ValueError("a size of 300MB or more, such as 4GB")
+    return str(value)
