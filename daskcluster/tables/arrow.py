@@ -67,6 +67,14 @@ def from_numpy(values: np.ndarray, valid: np.ndarray | None = None) -> pa.Array:
     )
 
 
+def leading_bytes(text: pa.Array, position: int) -> np.ndarray:
+    """The byte at `position` of each cell; for a shorter cell, one of those that follow it."""
+    _, offsets, data = text.buffers()
+    kind = "i8" if types.is_large_string(text.type) else "i4"
+    starts: np.ndarray = np.frombuffer(offsets, kind)[text.offset : text.offset + len(text)]
+    return np.frombuffer(data, np.uint8).take(starts + position, mode="clip")
+
+
 def without_empty_rows(rows: pa.Table) -> pa.Table:
     if not rows.num_columns or any(column.null_count == 0 for column in rows.columns):
         return rows

@@ -91,4 +91,4 @@ def infinite(numbers: Numbers) -> np.ndarray | None:
 
 def rows_of(mask: np.ndarray) -> np.ndarray:
     """The rows in which a mask over numbers or vectors is true anywhere."""
-    return mask if mask.ndim == 1 else mask.any(axis=1)
+    return mask if mask.ndim == 1 else np.asarray(mask.any(axis=1))

@@ -11,7 +11,7 @@ from daskcluster.tables.arrow import is_number, is_text, is_vector, value_type
 from daskcluster.tables.cells import category_key
 from daskcluster.tables.dataset import Dataset, assemble, check_cells
 from daskcluster.tables.features import Feature, Features, check_type
-from daskcluster.tables.names import find_columns, listing, names_an_identifier
+from daskcluster.tables.names import find_columns, listing, names_a_date, names_an_identifier
 from daskcluster.tables.options import FeatureOptions
 from daskcluster.tables.profiles import MAX_CATEGORIES, Profile
 from daskcluster.tables.statistics import stable
@@ -19,6 +19,8 @@ from daskcluster.tables.survey import Questions, Survey, survey_table
 from daskcluster.tables.table import Table
 
 _YES_NO = "true or false; name it in --columns to use it"
+# Recent dates as a spreadsheet's days, as 20260131, and as seconds or milliseconds since 1970.
+_DATE_RANGES = ((25_569, 55_000), (19_000_101, 21_000_101), (6e8, 4e9), (6e11, 4e12))
 
 
 def choose_features(table: Table, options: FeatureOptions | None = None) -> Dataset:
@@ -69,7 +71,12 @@ def choose_features(table: Table, options: FeatureOptions | None = None) -> Data
     features = Features(
         used, left_out, scale, options.missing, tuple(options.na_values), weight_column, dtype
     )
-    return assemble(table, features, survey, [])
+    notes = [
+        f"Gave each of the {feature.width} values of {feature.column!r} a feature that is 0 or 1."
+        for feature in used
+        if feature.kind == "category"
+    ]
+    return assemble(table, features, survey, notes)
 
 
 def _unfit_by_name_or_type(table: Table, name: str, kind: pa.DataType) -> str | None:
@@ -117,9 +124,14 @@ def _reason(name: str, kind: pa.DataType, profile: Profile) -> str | None:
         return None
     if names_an_identifier(name, profile.whole):
         return "an identifier"
+    if profile.codes and profile.whole:
+        return "codes with leading zeros"
+    low, high = profile.lowest.value, -profile.highest.value
+    if names_a_date(name) and any(start <= low and high <= stop for start, stop in _DATE_RANGES):
+        return "dates or times"
     # A few breaks allow for deleted rows and for files that each count from the start.
     counts_up = profile.whole and profile.pairs > 1 and profile.steps >= 0.9 * profile.pairs
-    if counts_up and (profile.lowest.value in (0, 1) or profile.numbers > 200):
+    if counts_up and (low in (0, 1) or profile.numbers > 200):
         return "a running row number"
     return None
 
@@ -154,8 +166,8 @@ def _feature(survey: Survey, name: str, arrow_type: pa.DataType, options: Featur
 def _one_hot(name: str, spellings: Counter[str] | None) -> Feature:
     if not spellings:
         raise InputError(
-            f"Column {name!r} is text with more than {MAX_CATEGORIES} different values, too many to give each "
-            "a feature. Group them into fewer, or take the column out of --columns."
+            f"Column {name!r} is text with more than {MAX_CATEGORIES} different values, too many for "
+            "a feature each. Group them into fewer, or take the column out of --columns."
         )
     weights: Counter[str] = Counter()
     shown: dict[str, str] = {}

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from daskcluster.tables.arrow import is_number, plain_array
-from daskcluster.tables.spelling import DRESSED_NUMBER
+from daskcluster.tables.spelling import DRESSED_NUMBER, plain_numbers
 
 _TEXT = pa.large_string()
 _FORMULA = "^(?:[\t\r]|\\s*[-+=@\uff0d\uff0b\uff1d\uff20])"
@@ -46,8 +46,8 @@ def _spell(value: object) -> str | None:
 
 
 def _escaped(cells: pa.Array) -> pa.Array:
-    # Most columns of a text file are plain numbers, which one look at their bytes shows.
-    if not bytes(cells.buffers()[2] or b"").translate(None, b"0123456789."):
+    # Most columns of a text file are plain numbers, which parse far faster than they match a pattern.
+    if plain_numbers(cells) is not None:
         return cells
     formula = pc.match_substring_regex(cells, _FORMULA)
     if pc.any(formula).as_py():

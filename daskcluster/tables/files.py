@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from datetime import datetime
 from typing import IO, Any
 from urllib.parse import unquote
 
@@ -29,6 +30,7 @@ _FORMATS = {
 _FORMAT_OF = {suffix: name for name, suffixes in _FORMATS.items() for suffix in suffixes.split()}
 _COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".xz": "xz", ".zst": "zstd", ".lz4": "lz4", ".zip": "zip"}
 _SIGNATURES = {b"PAR1": "parquet", b"\x93NUM": "npy", b'{"': "jsonl"}
+_RESULT_FILE = re.compile(r"(.*)/(labels\.(csv|parquet)|clusters\.csv)(/|$)")
 _ZARR_MARKS = ("zarr.json", ".zarray", ".zgroup")
 # Each storage has its own word for what tells two versions of a file apart.
 _VERSION_KEYS = ("ETag", "etag", "generation", "mtime", "LastModified", "last_modified", "created")
@@ -64,23 +66,28 @@ class File:
 
     @contextmanager
     def open(self) -> Iterator[IO[bytes]]:
-        """The stored bytes. Whatever was read or went wrong, a change to the file is reported first."""
+        with self.reading(), self.fs.open(self.path, "rb") as stream:
+            yield stream
+
+    @contextmanager
+    def reading(self, check: bool = True) -> Iterator[None]:
+        """Explains what goes wrong in reading. A change to the file comes first, as it causes the rest."""
         try:
-            with storage_errors(self.name), self.fs.open(self.path, "rb") as stream:
-                yield stream
-        except DaskClusterError as error:
-            if isinstance(error, InputError):
-                self.check_unchanged()
+            with storage_errors(self.name):
+                yield
+        except InputError:
+            self.check_unchanged()
+            raise
+        except (DaskClusterError, MemoryError):
             raise
         except Exception as error:
             self.check_unchanged()
-            if isinstance(error, MemoryError):
-                raise
             raise InputError(
                 f"Cannot read {self.name}: the file is truncated, damaged or not in the format that its "
                 f"name says ({str(error).strip()}). Copy or export it again."
             ) from error
-        self.check_unchanged()
+        if check:
+            self.check_unchanged()
 
 
 def changed(name: str) -> InputError:
@@ -144,12 +151,20 @@ def _expand(fs: AbstractFileSystem, path: str, ignored: str | None) -> list[File
             files.append(File(fs, match, *_store_stamp(inside), "zarr"))
         else:
             entries.update(_tables_among(inside, root))
-    if ignored and (name_of(fs, root) + "/").startswith(ignored):
-        ignored = None  # The user points into that folder on purpose.
     for name, info in entries.items():
-        if name == path or not (_hidden(name, root) or (ignored and name_of(fs, name).startswith(ignored))):
+        if name == path or not _hidden(name, root):
             files.append(_describe(fs, name, info, root))
+    # Results below the path are not input, unless the user points into one on purpose.
+    results = {name_of(fs, folder) + "/" for folder in _result_folders(fs, files, root)}
+    if ignored and not (name_of(fs, root) + "/").startswith(ignored):
+        results.add(ignored)
+    files = [file for file in files if not file.name.startswith(tuple(results))]
     return sorted(files, key=lambda file: _natural(file.path))
+
+
+def _result_folders(fs: AbstractFileSystem, files: Sequence[File], root: str) -> list[str]:
+    suspects = {match[1] for file in files if (match := _RESULT_FILE.match(file.path))}
+    return [folder for folder in suspects if len(folder) > len(root) and fs.exists(f"{folder}/.daskcluster")]
 
 
 def _tables_among(entries: dict[str, dict[str, Any]], root: str) -> dict[str, dict[str, Any]]:
@@ -192,7 +207,9 @@ def _describe(fs: AbstractFileSystem, path: str, info: dict[str, Any], root: str
 
 
 def _stamp(info: dict[str, Any]) -> tuple[int, str]:
-    return info["size"], next((str(info[key]).strip('"') for key in _VERSION_KEYS if info.get(key)), "")
+    # A listing and a look at one file may spell the same version differently.
+    version = next((info[key] for key in _VERSION_KEYS if info.get(key)), "")
+    return info["size"], str(version.timestamp() if isinstance(version, datetime) else version).strip('"')
 
 
 def _store_stamp(entries: dict[str, dict[str, Any]]) -> tuple[int, str]:

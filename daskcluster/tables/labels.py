@@ -21,7 +21,7 @@ from daskcluster.tables.files import changed
 from daskcluster.tables.names import find_columns, free_name
 from daskcluster.tables.options import FORMATS, LabelOptions
 from daskcluster.tables.spelling import parse_numbers
-from daskcluster.tables.storage import atomic_write, locate, name_of, remove_drafts, storage_errors
+from daskcluster.tables.storage import atomic_write, locate, name_of, remove, remove_drafts, storage_errors
 from daskcluster.tables.table import Part
 from daskcluster.tables.tasks import merged, tasks
 
@@ -106,18 +106,7 @@ def _clear(data: Dataset, fs: AbstractFileSystem, root: str) -> None:
             raise InputError(f"The labels would replace the input {file.name}. Choose another output folder.")
     fs.makedirs(root, exist_ok=True)
     for path in paths:
-        _remove(fs, path)
-
-
-def _remove(fs: AbstractFileSystem, path: str) -> None:
-    # File by file, as `rm` would take a folder such as "run [2]" for a pattern.
-    if fs.exists(path):
-        entries = {path: fs.info(path), **fs.find(path, withdirs=True, detail=True)}
-        for name in sorted(entries, reverse=True):
-            if entries[name]["type"] != "directory":
-                fs.rm_file(name)
-            elif not fs.async_impl:  # An object store has no folders to remove.
-                fs.rmdir(name)
+        remove(fs, path)
 
 
 def _write(data: Dataset, plan: _Plan, root: str) -> list[Any]:
@@ -136,14 +125,14 @@ def _write(data: Dataset, plan: _Plan, root: str) -> list[Any]:
         if len(paths) > 1 and plan.format == "csv":
             tasks("join", [partial(_concatenate, fs, paths, target)])[0].compute()
         with storage_errors(name_of(fs, target), writing=True):
-            _remove(fs, f"{root}/{_CSV_PARTS}")
+            remove(fs, f"{root}/{_CSV_PARTS}")
             remove_drafts(fs, root, "labels.")
             if folder == target:
                 remove_drafts(fs, folder, "part-")
     except Exception:
         # Some of the parts would pass for all of them, and on a full disk they hold the space.
         with suppress(Exception):
-            _remove(fs, target if folder == root else folder)
+            remove(fs, target if folder == root else folder)
         raise
     return list(digests)
 

@@ -16,6 +16,9 @@ _CODE = re.compile(
 )
 _WORD_IN_ID = re.compile(r"(aid|oid|uid|acid|bid|[^e]rid|lid|[hu]umid|pid|ovid|\bkid|\bmid|\bgrid)$")
 _GLUED_ID = re.compile(r"(user|customer|order|member|player|supplier|vendor|group|job|trip|app)id$")
+_DATE = re.compile(
+    r"date|time|stamp|epoch|created|updated|modified|joined|birth|born|(^|[\W_])(ts|dt|at|on|dob)$"
+)
 
 
 def plain(name: str) -> str:
@@ -73,6 +76,10 @@ def distinct_names(cells: Sequence[str]) -> list[str]:
 
 def blank_name(position: int) -> str:
     return f"column_{position}"
+
+
+def names_a_date(name: str) -> bool:
+    return _DATE.search(name.lower()) is not None
 
 
 def names_an_identifier(name: str, whole_numbers: bool) -> bool:

@@ -34,6 +34,8 @@ class ReadOptions:
         for name in ("separator", "decimal"):
             value = getattr(self, name)
             object.__setattr__(self, name, _SPELLED_OUT.get(value, value))
+        if self.sheet is not None:
+            object.__setattr__(self, "sheet", str(self.sheet))  # A job file gives 2026 as a number.
         mark = self.separator
         if mark is not None and (len(mark) != 1 or not mark.isascii() or mark in '"\r\n'):
             raise InputError(f"--separator is {mark!r}; give one ASCII character, or tab or space.")

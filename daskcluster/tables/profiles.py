@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from daskcluster.tables import cells
-from daskcluster.tables.arrow import is_text, is_vector, value_type
+from daskcluster.tables.arrow import from_numpy, is_text, is_vector, leading_bytes, plain_array, value_type
 from daskcluster.tables.problems import Cell, first_cell
 from daskcluster.tables.statistics import Histogram, Moments
 
@@ -41,6 +41,7 @@ class Profile:
     lowest: Extreme = Extreme(np.inf)
     highest: Extreme = Extreme(np.inf)
     whole: bool = True
+    codes: bool = False  # whether some are written as 00123
     # Pairs of neighbouring rows, and those of them in which the value rises by one.
     pairs: int = 0
     steps: int = 0
@@ -69,6 +70,7 @@ class Profile:
         for name in ("numbers", "words", "missing", "pairs", "steps", "lowest", "highest"):
             setattr(self, name, getattr(self, name) + getattr(other, name))
         self.whole &= other.whole
+        self.codes |= other.codes
         self.units |= other.units
         self.storable |= other.storable
         if self.categories is not None and other.categories is not None:
@@ -106,8 +108,8 @@ def profile_numbers(
     if profile.numbers:
         profile.units = numbers.units
         _measure(profile, numbers.values, cells.either(numbers.absent, infinite), weights, bins)
-    if is_text(value_type(column.type)):
-        profile.storable = _storable(column, numbers, profile)
+    if is_text(value_type(column.type)) and (profile.numbers or profile.words):
+        _note_spelling(profile, plain_array(column), numbers)
     return profile, gaps
 
 
@@ -155,15 +157,24 @@ def _extreme(values: np.ndarray, value: float, sign: int) -> Extreme:
     return Extreme(sign * value, len(values) - len(others), runner_up)
 
 
-def _storable(column: pa.ChunkedArray, numbers: cells.Numbers, profile: Profile) -> frozenset[str]:
-    if not profile.numbers and not profile.words:
-        return frozenset()
+def _note_spelling(profile: Profile, text: pa.Array, numbers: cells.Numbers) -> None:
+    """Whether the text would lose something as a number: leading zeros, a phone's plus, or digits."""
+    profile.storable = frozenset({"string"})
+    if profile.words > profile.numbers:
+        return
+    # Patterns are slow, so they see only the cells that start as such a number does.
+    first, second = leading_bytes(text, 0), leading_bytes(text, 1)
+    suspect = (first == ord("+")) | ((first == ord("0")) & (second != ord(".")))
     integers = numbers.values.dtype.kind == "i"
-    # Leading zeros, a plus before a phone number, and more digits than a float holds.
-    fragile = r"^(\+|-?0\d)" if integers else r"^(\+|-?0\d|-?\d{16,}$)"
-    if profile.words or numbers.units - {""} or pc.any(pc.match_substring_regex(column, fragile)).as_py():
-        return frozenset({"string"})
-    return frozenset({"int64" if integers else "double"})
+    if not integers:
+        suspect |= np.abs(numbers.values) >= 2**53
+    suspects = text.filter(from_numpy(suspect))
+    fragile = r"^(\+|0\d)" if integers else r"^(\+|0\d|-?\d{16,}$)"
+    profile.codes = bool(pc.any(pc.match_substring_regex(suspects, r"^0\d{2,}$")).as_py())
+    if not (
+        profile.words or profile.units - {""} or pc.any(pc.match_substring_regex(suspects, fragile)).as_py()
+    ):
+        profile.storable = frozenset({"int64" if integers else "double"})
 
 
 def profile_categories(

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from daskcluster.errors import InputError
-from daskcluster.tables.arrow import plain_array, to_numpy
+from daskcluster.tables.arrow import from_numpy, plain_array, to_numpy
 
 # In lower case. The second group could also be someone's category, so it counts among numbers only.
 MISSING_WORDS = frozenset({"", "na", "n/a", "n.a.", "nan", "null", "<na>", "#n/a", "#na", "\\n", "(null)"})
@@ -91,9 +91,9 @@ def _vote(column: pa.ChunkedArray) -> _Vote | None:
     if 2 * numbers <= len(cells) and 2 * numbers <= len(cells) - is_missing(cells, MISSING_NUMBERS).sum():
         return None
     points, commas = np.count_nonzero(point & ~comma), np.count_nonzero(comma & ~point)
-    if points or commas:
+    doubtful = np.flatnonzero(point & comma & to_numpy(pc.match_substring_regex(cells, "[.,]")))
+    if bool(points) != bool(commas) or (points and not len(doubtful)):
         return _Vote("." if points >= commas else ",", None)
-    doubtful = np.flatnonzero(point & to_numpy(pc.match_substring_regex(cells, "[.,]")))
     return _Vote(None, cells[int(doubtful[0])].as_py() if len(doubtful) else None)
 
 
@@ -116,29 +116,39 @@ class Parsed(NamedTuple):
 
 def parse_numbers(cells: pa.Array, markers: Sequence[str]) -> Parsed:
     """Read cells such as 12, 1.5e3, $12, 12% and (12), which is negative."""
-    if (numbers := _cast(cells)) is not None:
+    if (numbers := plain_numbers(cells)) is not None:
         return Parsed(numbers)
-    cells = pc.utf8_trim_whitespace(cells)
-    missing = is_missing(cells, MISSING_NUMBERS.union(marker.strip().lower() for marker in markers))
-    cells = pc.if_else(pa.array(missing), None, cells)
-    if (numbers := _cast(cells)) is not None:
-        return Parsed(numbers)
+    # Slower from here on, so each distinct cell is looked at once.
     encoded = cells.dictionary_encode()
-    distinct = pc.replace_substring(pc.utf8_normalize(encoded.dictionary, "NFKC"), "\u2212", "-")
-    parts = pc.extract_regex(pc.replace_substring(distinct, "\u03bc", "µ"), _PARTS)
-    opening, sign, currency, inner, digits, unit, closing = parts.flatten()
+    distinct = pc.utf8_trim_whitespace(encoded.dictionary)
+    missing = is_missing(distinct, MISSING_NUMBERS.union(marker.strip().lower() for marker in markers))
+    distinct = pc.if_else(from_numpy(missing), None, distinct)
+    numbers, units = plain_numbers(distinct), frozenset({""})
+    if numbers is None:
+        numbers, units = _undress(distinct)
+    words = from_numpy(to_numpy(numbers.is_null()) & ~missing).take(encoded.indices)
+    mask = to_numpy(words.fill_null(False) if words.null_count else words)
+    return Parsed(numbers.take(encoded.indices), mask if mask.any() else None, units)
+
+
+def _undress(cells: pa.Array) -> tuple[pa.Array, frozenset[str]]:
+    """The numbers within currency signs, units and brackets, and the units; null where there is none."""
+    if not pc.all(pc.string_is_ascii(cells)).as_py():
+        cells = pc.utf8_normalize(cells, "NFKC")
+        cells = pc.replace_substring(pc.replace_substring(cells, "\u2212", "-"), "\u03bc", "µ")
+    # Matching is many times faster than capturing, and rules out nearly all cells of real text.
+    cells = pc.if_else(pc.match_substring_regex(cells, _PARTS), cells, None)
+    opening, sign, currency, inner, digits, unit, closing = pc.extract_regex(cells, _PARTS).flatten()
     digits = pc.if_else(pc.equal(pc.equal(opening, "("), pc.equal(closing, ")")), digits, None)
     negative = pc.or_(pc.or_(pc.equal(sign, "-"), pc.equal(inner, "-")), pc.not_equal(closing, ""))
-    sizes = _cast(digits)
-    numbers = pc.if_else(negative, pc.negate(sizes), sizes)
-    nothing = pa.scalar("", currency.type)
-    units = pc.binary_join_element_wise(currency, unit, nothing).filter(pc.not_equal(numbers, 0)).unique()
-    numbers = numbers.take(encoded.indices)
-    words = to_numpy(numbers.is_null()) & ~missing
-    return Parsed(numbers, words if words.any() else None, frozenset(units.to_pylist()))
+    sizes = plain_numbers(digits)
+    units = pc.binary_join_element_wise(currency, unit, pa.scalar("", unit.type))
+    units = units.filter(pc.not_equal(sizes, pa.scalar(0, pa.int8())))  # Zero is the same in any unit.
+    return pc.if_else(negative, pc.negate(sizes), sizes), frozenset(units.unique().to_pylist())
 
 
-def _cast(cells: pa.Array) -> pa.Array | None:
+def plain_numbers(cells: pa.Array) -> pa.Array | None:
+    """The cells as int64 or else float64, if all are written as a program would write them."""
     for kind in (pa.int64(), pa.float64()):
         # Arrow reads 0x1F as an integer, but in a table that is a code.
         if kind == pa.int64() and _contains(pa.chunked_array([cells]), ".xX"):

@@ -3,6 +3,7 @@
 import errno
 import os
 import re
+import shutil
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -16,7 +17,8 @@ from fsspec.spec import AbstractBufferedFile
 from daskcluster.errors import DaskClusterError, InputError, UnreachableError
 
 _NO_ROOM = {errno.ENOSPC, errno.EDQUOT, errno.EFBIG}
-_NO_ANSWER = {errno.EHOSTUNREACH, errno.ENETUNREACH, errno.ENETDOWN, errno.EBUSY, errno.ESTALE}
+# s3fs reports a server's own failures as EBUSY and EREMOTEIO, which only Linux has.
+_NO_ANSWER = {"EHOSTUNREACH", "ENETUNREACH", "ENETDOWN", "ESTALE", "EBUSY", "EREMOTEIO"}
 # Matched by name, as botocore and aiohttp are optional and their errors are not OSErrors.
 _NO_ANSWER_CLASSES = {
     "ConnectionError",
@@ -71,9 +73,11 @@ def _explain(error: BaseException, name: str, verb: str) -> DaskClusterError | N
     start = f"Cannot {verb} {name}"
     if code in _NO_ROOM:
         return DaskClusterError(
-            f"{start}: the disk is full ({os.strerror(code)}). Free some space, or write somewhere else."
+            f"{start}: the disk is full ({os.strerror(code or 0)}). Free some space, or write somewhere else."
         )
-    if code in _NO_ANSWER or classes & _NO_ANSWER_CLASSES:
+    status = getattr(causes[-1], "status", None)
+    overloaded = isinstance(status, int) and (status >= 500 or status == 429)
+    if overloaded or errno.errorcode.get(code or 0) in _NO_ANSWER or classes & _NO_ANSWER_CLASSES:
         return UnreachableError(
             f"{start}: the storage did not answer ({type(causes[-1]).__name__}). "
             "Check its address and the network, then try again."
@@ -113,9 +117,13 @@ def _upload(fs: AbstractFileSystem, path: str) -> Iterator[IO[bytes]]:
         raise
 
 
-def _write_and_rename(fs: AbstractFileSystem, path: str) -> Iterator[IO[bytes]]:
+def _draft_name(path: str) -> str:
     folder, _, name = path.rpartition("/")
-    draft = f"{folder}/.{name}.{uuid.uuid4().hex}.draft"
+    return f"{folder}/.{name}.{uuid.uuid4().hex}.draft"
+
+
+def _write_and_rename(fs: AbstractFileSystem, path: str) -> Iterator[IO[bytes]]:
+    draft = _draft_name(path)
     try:
         with fs.open(draft, "wb") as file:
             yield file
@@ -129,9 +137,22 @@ def _write_and_rename(fs: AbstractFileSystem, path: str) -> Iterator[IO[bytes]]:
         raise
 
 
+def remove(fs: AbstractFileSystem, path: str) -> None:
+    """Remove a file or folder if it is there. `fs.rm` would take a name such as "run [2]" for a pattern."""
+    if not isinstance(fs, LocalFileSystem):
+        for name in fs.find(path):
+            fs.rm_file(name)
+    elif os.path.isdir(path) and not os.path.islink(path):
+        # Moved aside first, so that a task that is still running can add nothing to it.
+        os.rename(path, aside := _draft_name(path))
+        shutil.rmtree(aside)
+    elif os.path.lexists(path):
+        os.remove(path)
+
+
 def remove_drafts(fs: AbstractFileSystem, folder: str, prefix: str) -> None:
     """Remove what killed writers left of the files in `folder` whose names start with `prefix`."""
     for path in fs.ls(folder, detail=False):
         name = path.rpartition("/")[2]
         if name.startswith(f".{prefix}") and name.endswith(".draft"):
-            fs.rm_file(path)
+            remove(fs, path)

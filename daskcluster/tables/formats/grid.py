@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import pairwise, zip_longest
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +17,7 @@ from daskcluster.tables.spelling import MISSING_NUMBERS, looks_like_number, pars
 
 SAMPLE_ROWS = 200
 _SAMPLE_COLUMNS = 64
+_PREAMBLE_ROWS = 30
 _SUMMARY_LABEL = re.compile(r"((grand|sub) ?)?(totals?|totale|sum|summe|gesamt|average|mean):?", re.I)
 
 
@@ -24,6 +25,8 @@ class Header(NamedTuple):
     names: list[str]
     # Columns without a name or a value in the sample, as trailing separators leave.
     blank: frozenset[str]
+    # A first column without a name is the index that pandas and R write.
+    row_labels: list[str]
     first_data_row: int
     notes: list[str]
 
@@ -35,7 +38,7 @@ def find_header(grid: Sequence[Sequence[str]], header_row: int | None, file: str
     if not filled:
         raise InputError(f"{file} is empty. Check the step that wrote it.")
     if header_row is None:
-        header, first = _guess(rows, filled)
+        header, first = _Sample(rows, filled).guess()
     elif header_row > len(rows):
         raise InputError(f"--header-row is {header_row}, but {file} has only {len(rows)} rows.")
     else:
@@ -54,80 +57,94 @@ def find_header(grid: Sequence[Sequence[str]], header_row: int | None, file: str
     )
     notes = []
     if header_row is None:
-        if skipped := sum(index < (first if header is None else header) for index in filled):
-            notes.append(f"Skipped {skipped} row(s) above the table in {file}; --header-row overrides that.")
+        if skipped := sum(index < first and index != header for index in filled):
+            notes.append(f"Skipped {skipped} row(s) above the data in {file}; --header-row overrides that.")
         if header is None:
             notes.append(
                 f"{file} seems to have no header, so its columns are called {blank_name(1)} and so on. "
                 f"If row {first + 1} holds their names, pass --header-row {first + 1}."
             )
-    return Header(names, blank, first, notes)
+    return Header(names, blank, names[:1] if header is not None and not cells[0] else [], first, notes)
 
 
 def _is_word(cell: str) -> bool:
     return cell.lower() not in MISSING_NUMBERS and not looks_like_number(cell)
 
 
-def _guess(rows: list[list[str]], filled: list[int]) -> tuple[int | None, int]:
-    """The header's row, if any, and the first row of data."""
-    body = [rows[index][:_SAMPLE_COLUMNS] for index in filled[len(filled) // 2 :][-30:]]
-    columns = [[row[c] for row in body if c < len(row) and row[c]] for c in range(max(map(len, body)))]
-    numeric = [
-        c for c, cells in enumerate(columns) if sum(map(looks_like_number, cells)) > sum(map(_is_word, cells))
-    ]
-    used = sum(map(bool, columns))
+class _Sample:
+    """The first rows of a file. Its later rows show which columns hold numbers; a header has words there."""
 
-    def cells_of(index: int) -> list[str]:
-        return [rows[index][c] for c in numeric if c < len(rows[index])]
+    def __init__(self, rows: list[list[str]], filled: list[int]) -> None:
+        self.rows, self.filled = rows, filled
+        body = [rows[index][:_SAMPLE_COLUMNS] for index in filled[len(filled) // 2 :][-30:]]
+        columns = [list(filter(None, cells)) for cells in zip_longest(*body)]
+        self.used = sum(map(bool, columns))
+        self.numeric = [
+            position
+            for position, cells in enumerate(columns)
+            if sum(map(looks_like_number, cells)) > sum(map(_is_word, cells))
+        ]
 
-    def is_wide(index: int) -> bool:
-        return 2 * sum(map(bool, rows[index])) > used
+    def guess(self) -> tuple[int | None, int]:
+        """The header's row, if any, and the first row of data."""
+        first = self._first_data_row()
+        if first is None:
+            header = max(self.filled[:_PREAMBLE_ROWS], key=self._fullness)
+            return header, header + 1
+        if above := [index for index in self.filled if index < first and self._is_heading(index)]:
+            start = max(index for index in above if index == above[0] or not any(self.rows[index - 1]))
+            header = max((index for index in above if index >= start), key=self._fullness)
+            return header, header + (2 if self._is_units(header + 1) else 1)
+        following = [index for index in self.filled if index > first][:1]
+        if following and _is_series(self._numeric(first)) and not _is_series(self._numeric(following[0])):
+            return first, first + 1
+        # Rows with many gaps may precede the first full one; a title has no number where the data does.
+        width = len(self.rows[first])
+        while first and len(self.rows[first - 1]) == width:
+            above_first = self._numeric(first - 1)
+            if not any(above_first) and self._fullness(first - 1) <= 1:
+                break
+            if any(map(_is_word, above_first)):
+                return (first - 1, first) if self._fullness(first - 1) > 1 else (None, first)
+            first -= 1
+        return None, first
 
-    def is_data(index: int) -> bool:
-        cells = cells_of(index)
-        return is_wide(index) and any(map(looks_like_number, cells)) and not any(map(_is_word, cells))
-
-    def is_heading(index: int) -> bool:
-        return any(map(_is_word, cells_of(index))) and (
-            is_wide(index) or len(cells_of(index)) == len(numeric) == 1
+    def _first_data_row(self) -> int | None:
+        # A line such as "Rows:,200" resembles data, but an empty row and then the names follow it.
+        names = (
+            index
+            for index in self.filled[:_PREAMBLE_ROWS]
+            if self._is_heading(index) and not any(map(looks_like_number, self.rows[index]))
         )
+        start = next((index for index in names if index == 0 or not any(self.rows[index - 1])), 0)
+        if sum(map(self._is_data, range(start))) > 2:
+            start = 0  # A whole table stands above, and its rows must not be skipped.
+        return next((index for index in self.filled if index >= start and self._is_data(index)), None)
 
-    def fullness(index: int) -> int:
-        return len(set(rows[index]) - {""})
+    def _numeric(self, index: int) -> list[str]:
+        row = self.rows[index]
+        return [row[position] for position in self.numeric if position < len(row)]
 
-    # A line such as "Rows:,200" above the header resembles data, so the header must be the fuller one.
-    first = next((index for index in filled if is_data(index)), None)
-    later = next((index for index in filled[:20] if is_heading(index) and not _has_number(rows[index])), None)
-    if first is not None and later is not None and later > first and _starts_block(rows, later):
-        first = next((index for index in filled if index > later and is_data(index)), None)
-    if first is None:
-        header = max(filled[:20], key=fullness)
-        return header, header + 1
-    if above := [index for index in filled if index < first and is_heading(index)]:
-        start = max(index for index in above if index == above[0] or _starts_block(rows, index))
-        header = max((index for index in above if index >= start), key=fullness)
-        return header, header + 1
-    following = [index for index in filled if index > first][:1]
-    if following and _is_series(cells_of(first)) and not _is_series(cells_of(following[0])):
-        return first, first + 1
-    # Rows with many gaps may precede the first full one; a title has no number where the data does.
-    while (
-        first
-        and any(map(looks_like_number, cells_of(first - 1)))
-        and len(rows[first - 1]) == len(rows[first])
-    ):
-        first -= 1
-    if first and fullness(first - 1) > 1 and len(rows[first - 1]) == len(rows[first]):
-        return first - 1, first
-    return None, first
+    def _fullness(self, index: int) -> int:
+        return len(set(self.rows[index]) - {""})
 
+    def _is_wide(self, index: int) -> bool:
+        return 2 * sum(map(bool, self.rows[index])) > self.used
 
-def _has_number(row: list[str]) -> bool:
-    return any(map(looks_like_number, row))
+    def _is_data(self, index: int) -> bool:
+        cells = self._numeric(index)
+        return self._is_wide(index) and any(map(looks_like_number, cells)) and not any(map(_is_word, cells))
 
+    def _is_heading(self, index: int) -> bool:
+        row = self.rows[index]
+        after_index = len(row) == 2 and not row[0]
+        return (self._is_wide(index) or after_index) and any(map(_is_word, self._numeric(index)))
 
-def _starts_block(rows: list[list[str]], index: int) -> bool:
-    return not any(rows[index - 1])
+    def _is_units(self, index: int) -> bool:
+        """Whether the row has different words above the numbers, and nothing else: "", "cm", "kg"."""
+        words = list(filter(_is_word, self._numeric(index)))
+        others = [cell for cell in self.rows[index][:_SAMPLE_COLUMNS] if cell.lower() not in MISSING_NUMBERS]
+        return len(set(words)) > 1 and words == others
 
 
 def _is_series(cells: list[str]) -> bool:

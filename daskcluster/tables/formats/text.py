@@ -92,9 +92,8 @@ def open_files(files: Sequence[File], options: ReadOptions) -> formats.Opened:
     notes = list(first.header.notes)
     if first.encoding == "cp1252" and options.encoding is None:
         notes.append(f"Read {files[0].name} as Windows-1252; if its letters look wrong, pass --encoding.")
-    return formats.Opened(
-        pieces, {files[0].name: pa.schema(dict.fromkeys(first.columns, pa.string()))}, notes
-    )
+    schema = pa.schema(dict.fromkeys(first.columns, pa.string()))
+    return formats.Opened(pieces, {files[0].name: schema}, notes, first.header.row_labels)
 
 
 def _records(text: str | Iterator[str], separator: str, strict: bool = False) -> Iterator[list[str]]:
@@ -135,7 +134,7 @@ def _examine(file: File, options: ReadOptions) -> Layout:
     text, encoding = lines.read_head(file, options.encoding)
     if text.count("\0") > len(text) / 20 or text.startswith(("PK\x03\x04", "\x1f")):
         raise InputError(
-            f"{file.name} is not a text table. Give it the extension of its format, such as .xlsx or .csv.gz; "
+            f"{file.name} is not a text table. Give it its format's extension, such as .xlsx or .csv.gz; "
             "for UTF-16 without a byte-order mark, pass --encoding utf-16-le."
         )
     separator = options.separator or _find_separator(text)
