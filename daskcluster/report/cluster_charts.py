@@ -63,7 +63,7 @@ def heat_map(result: Result, contrast: Contrast, shown: np.ndarray) -> Figure:
         autorange="reversed",
         showgrid=False,
     )
-    height = 70 + len(features) * int(np.clip((PICTURE_HEIGHT - 70) / len(features), 24, 64))
+    height = int(np.clip(PICTURE_HEIGHT, 70 + 24 * len(features), 70 + 180 * len(features)))
     return figure([cells], height, xaxis=cluster_axis(side="top", ticks=""), yaxis=names)
 
 
@@ -92,7 +92,7 @@ def picture(result: Result, shown: np.ndarray) -> tuple[Figure, str]:
             "Clusters that overlap here may be apart in other directions."
         )
 
-    x, y = (np.array(rounded(coordinates)) for coordinates in plane.T)
+    x, y = (np.array(rounded(coordinates, 6)) for coordinates in plane.T)
     colors = np.array([color(cluster) for cluster in ids.tolist()])
     rows = np.column_stack([ids, digest.sample.numbers[chosen] + 1])
     dots = {
@@ -162,7 +162,7 @@ def _project(points: np.ndarray, n_rows: int, names: tuple[str, ...]) -> tuple[n
     for number, component in enumerate(components, start=1):
         leading = np.argsort(-abs(component), kind="stable")[:2]
         component *= np.sign(component[leading[0]])
-        trends = (f"{'higher' if component[f] >= 0 else 'lower'} {literal(names[f], 22)}" for f in leading)
-        titles.append(f"Component {number}: {', '.join(trends)} →")
+        trends = (f"{'higher' if component[f] >= 0 else 'lower'} {literal(names[f], 20)}" for f in leading)
+        titles.append(f"Component {number} →<br>{', '.join(trends)}")
     total = np.square(rows).sum()
     return points @ components.T, titles, float(variances[-2:].sum() / total) if total else 1.0

@@ -149,7 +149,7 @@ def cluster_table(digest: Digest, space: Space, ids: Sequence[int] | np.ndarray)
     columns = {_free_name(name, space.names): column for name, column in figures.items()}
     columns.update(zip(space.names, space.to_input(digest.means).T, strict=True))
     order = np.argsort(ids)
-    return {name: column[order] for name, column in columns.items()}
+    return {name: _trimmed(column[order]) for name, column in columns.items()}
 
 
 def sampling_keys(row_numbers: np.ndarray) -> np.ndarray:
@@ -222,6 +222,13 @@ def _take(table: pa.Table, rows: np.ndarray) -> pa.Table:
     indices = pa.Array.from_buffers(pa.int64(), len(rows), [None, pa.py_buffer(rows.astype(np.int64))])
     # A dictionary column would carry along the values of all the rows left behind.
     return _recast(table.take(indices), pa.types.is_dictionary, lambda kind: kind.value_type)
+
+
+def _trimmed(column: np.ndarray) -> np.ndarray:
+    """Drop the last digits of floats, which depend on where the parts were cut."""
+    if column.dtype.kind != "f":
+        return column
+    return np.array([float(f"{value:.12g}") for value in column.tolist()])
 
 
 def _free_name(name: str, taken: Sequence[str]) -> str:

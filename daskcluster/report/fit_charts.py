@@ -19,14 +19,20 @@ CRITERIA = {
 
 
 def error_chart(history: Sequence[Any]) -> Figure:
+    steps = np.unique(np.linspace(1, len(history), MOST_STEPS).round().astype(int)).tolist()
     stages = defaultdict(list)
-    for step in np.unique(np.linspace(0, len(history) - 1, MOST_STEPS).round().astype(int)).tolist():
-        stages[history[step].stage].append(step)
+    for step in steps:
+        stages[history[step - 1].stage].append(step)
+
+    def curve(steps: list[int], stroke: str) -> dict[str, Any]:
+        return _curve(steps, [history[step - 1].error for step in steps], stroke, "Step")
+
     lines = [
-        _curve([step + 1 for step in steps], [history[step].error for step in steps], color(index), "Step")
-        | {"name": literal(stage)}
-        for index, (stage, steps) in enumerate(stages.items())
+        curve(steps, FAINT)
+        | {"mode": "lines", "showlegend": False, "hoverinfo": "skip", "hovertemplate": None}
     ]
+    for index, (stage, own) in enumerate(stages.items()):
+        lines.append(curve(own, color(index)) | {"name": literal(stage), "mode": "markers"})
     return figure(
         lines, 260, xaxis=_counting_axis("Step", len(history)), yaxis=axis("Error"), showlegend=True
     )

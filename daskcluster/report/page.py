@@ -27,7 +27,7 @@ class RowTable:
     """Input rows as text."""
 
     columns: list[str]
-    numeric: list[bool]
+    numeric: list[bool]  # Told by being a feature, as a text file's cells are all strings.
     rows: list[dict[str, Any]]
 
 
@@ -79,8 +79,8 @@ def _content(result: Result) -> dict[str, Any]:
         "picture_caption": picture_caption,
         "drifts": drifts,
         "shares": cluster_charts.shares_chart(drifts) if drifts else None,
-        "typical": _row_table(_typical(digest.typical, shown, TYPICAL_PER_CLUSTER if few else 1), ids),
-        "farthest": _row_table(_farthest(digest.farthest), ids),
+        "typical": _row_table(_typical(digest.typical, shown, TYPICAL_PER_CLUSTER if few else 1), result),
+        "farthest": _row_table(_farthest(digest.farthest), result),
         "errors": fit_charts.error_chart(result.history) if len(result.history) > 1 else None,
         "criteria": fit_charts.sweep_charts(result.sweep, len(ids)) if result.sweep is not None else [],
         "dendrogram": fit_charts.dendrogram(result.tree, ids) if has_tree else None,
@@ -103,16 +103,16 @@ def _farthest(picks: Picks) -> Picks:
     return picks.take(np.argsort(-picks.distances, kind="stable"))
 
 
-def _row_table(picks: Picks, ids: np.ndarray) -> RowTable:
+def _row_table(picks: Picks, result: Result) -> RowTable:
     table: pa.Table = picks.cells
     texts = [_texts(column) for column in table.columns]
     return RowTable(
         table.column_names,
-        [pa.types.is_integer(kind) or pa.types.is_floating(kind) for kind in table.schema.types],
+        [name in result.space.names for name in table.column_names],
         [
             {
                 "number": int(picks.numbers[row]) + 1,
-                "cluster": int(ids[picks.labels[row]]),
+                "cluster": int(result.ids[picks.labels[row]]),
                 "distance": number(picks.distances[row], picks.distances.max() / 10),
                 "cells": [column[row] for column in texts],
             }
