@@ -4,6 +4,7 @@ import gc
 import os
 import signal
 import sys
+import traceback
 from types import FrameType
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -224,5 +225,7 @@ def main() -> NoReturn:
         click.echo("Stopped. The same command goes on from here.", err=True)
         # An orderly exit would wait for the tasks that are running on threads.
         os._exit(128 + interruption.args[0])
+    except Exception:
+        sys.exit(redact(traceback.format_exc()))
     finally:
         gc.freeze()  # spares the last collection, of everything that was imported

@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Any
 import dask
 
 from daskcluster import __version__
-from daskcluster.errors import DaskClusterError, InputError, UnreachableError
+from daskcluster.errors import InputError, UnreachableError
 from daskcluster.jobs.settings import Job
 
 if TYPE_CHECKING:
-    from distributed import Client, LocalCluster
+    from distributed import Client
 
 CONNECT_TIMEOUT = 10
 # A scheduler that is silent for this many seconds counts as lost.
@@ -87,8 +87,8 @@ class Cluster:
                 return None
             return getattr(daskcluster, "__version__", None)
 
-        found = {"scheduler": self.client.run_on_scheduler(installed)}
-        workers = self.client.run(installed, on_error="ignore")
+        found = {"scheduler": self.client.run_on_scheduler(installed, callback_timeout=ANSWER_TIMEOUT)}
+        workers = self.client.run(installed, on_error="ignore", callback_timeout=ANSWER_TIMEOUT)
         found |= {f"worker {address}": version for address, version in workers.items()}
         for where, version in found.items():
             if version != __version__:
@@ -115,12 +115,14 @@ def connect(job: Job, client: "Client | None" = None) -> Iterator[Threads | Clus
     with ExitStack() as stack:
         if client is None:
             if job.workers:
+                from daskcluster.jobs.workers import local_cluster
+
                 address = stack.enter_context(local_cluster(job.workers, job.memory_limit)).scheduler_address
             client = stack.enter_context(open_client(address))
         cluster = Cluster(client, job.worker_timeout)
         cluster.require_our_version()
-        if link := _dashboard(client):
-            log.info("Dashboard: %s", link, extra={"notice": True})
+        if client.run_on_scheduler(_has_dashboard, callback_timeout=ANSWER_TIMEOUT):
+            log.info("Dashboard: %s", client.dashboard_link, extra={"notice": True})
         yield cluster
 
 
@@ -148,36 +150,6 @@ def open_client(address: str, **options: Any) -> Iterator["Client"]:
             client.close(timeout=2)
 
 
-@contextmanager
-def local_cluster(workers: int, memory_limit: str | None) -> Iterator["LocalCluster"]:
-    """Worker processes that share this machine's cores, and that no other machine can reach."""
-    from dask.system import CPU_COUNT
-    from distributed import LocalCluster
-
-    log.info("Starting %d worker processes", workers)
-    try:
-        cluster = LocalCluster(
-            n_workers=workers,
-            threads_per_worker=max(1, CPU_COUNT // workers),
-            memory_limit=memory_limit or "auto",
-            # The HTTP servers do not follow `host`, and would listen on every interface.
-            host="127.0.0.1",
-            dashboard_address="127.0.0.1:0",
-            worker_dashboard_address="127.0.0.1:0",
-            silence_logs=logging.ERROR,
-        )
-    except RuntimeError as error:
-        raise DaskClusterError(f"The worker processes did not start: {error.__cause__ or error}") from error
-    try:
-        yield cluster
-    finally:
-        # Nothing on the workers is worth a graceful retirement, which would wait for running tasks.
-        for nanny in cluster.workers.values():
-            with suppress(OSError):
-                cluster.sync(nanny.close, timeout=0.5)
-        cluster.close()
-
-
 def _current_client() -> "Client | None":
     if "distributed" in sys.modules:
         with suppress(ValueError):
@@ -185,7 +157,6 @@ def _current_client() -> "Client | None":
     return None
 
 
-def _dashboard(client: "Client") -> str | None:
-    """The link, if there is a page behind it: without bokeh the scheduler serves none."""
-    has_pages = client.run_on_scheduler(lambda: "bokeh.server.tornado" in __import__("sys").modules)
-    return client.dashboard_link if has_pages else None
+def _has_dashboard(dask_scheduler: Any) -> bool:
+    """Every scheduler has a link, but without bokeh there is no page behind it."""
+    return bool(dask_scheduler.http_application.applications)

@@ -1,24 +1,19 @@
-"""The results that one job has left on other dates."""
+"""The outputs that one job has on other dates."""
 
-import glob
 import re
-from collections.abc import Iterator
 
 from daskcluster.jobs.job_file import DATE
-from daskcluster.jobs.output import SUMMARY, Output, Summary
+from daskcluster.jobs.output import Output
 from daskcluster.jobs.storage import Folder
 
 
-def dated_results(pattern: str) -> Iterator[tuple[str, Output, Summary]]:
-    """The complete fits at a path with `{date}` in it, newest first."""
-    folder = Folder.at(pattern)
-    found = folder.fs.glob(glob.escape(folder.locate(SUMMARY)).replace(DATE, "????-??-??"))
-    shape = re.compile(any_date(folder.locate(SUMMARY)))
-    for date in sorted({match[1] for path in found if (match := shape.fullmatch(path))}, reverse=True):
-        output = Output(pattern.replace(DATE, date))
-        summary = output.summary()
-        if summary and summary["kind"] == "fit":
-            yield date, output, summary
+def dated_outputs(pattern: str) -> dict[str, Output]:
+    """The outputs, complete or not, at a path with `{date}` in it: by date, newest first."""
+    # One listing, of the folder above the first step with a date. A glob would list all that lies below it.
+    cut = pattern.rindex("/", 0, pattern.index(DATE)) + 1
+    step = re.compile(any_date(pattern[cut:].split("/")[0]))
+    dates = {match[1] for name in Folder.at(pattern[:cut]).names() if (match := step.fullmatch(name))}
+    return {date: Output(pattern.replace(DATE, date)) for date in sorted(dates, reverse=True)}
 
 
 def any_date(path: str) -> str:

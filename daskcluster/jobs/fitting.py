@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 # A fresh fit replaces the warm start if its error is lower by this share. Below it, the two are about
 # equally good answers, and the one that stays near the previous result keeps the ids' meaning.
 CLEARLY_BETTER = 0.02
+# Settings that an algorithm's class has for its siblings' sake.
+_UNUSED = {"macqueen": {"max_iter", "tol"}}
 
 
 @dataclass(frozen=True)
@@ -103,7 +105,7 @@ def _settings(job: Job, k: Any) -> Any:
 
 
 def _parameters(algorithm: str) -> set[str]:
-    return {each.name for each in fields(_settings_class(algorithm))}
+    return {each.name for each in fields(_settings_class(algorithm))} - _UNUSED.get(algorithm, set())
 
 
 def _settings_class(algorithm: str) -> Any:

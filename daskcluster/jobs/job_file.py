@@ -11,6 +11,7 @@ from typing import Any
 import yaml
 
 from daskcluster.errors import InputError
+from daskcluster.jobs.secrets import redact
 from daskcluster.jobs.settings import Job, make_job
 
 DATE = "{date}"
@@ -32,8 +33,14 @@ def load_job(source: JobSource, overrides: Mapping[str, Any] | None = None) -> J
         given |= {"scheduler": None}
     job = make_job(given | overrides)
     for path in filter(None, (*job.input, job.output, job.previous, job.model)):
+        if re.search(r"\b(s3a?|gc?s)://[^/]*[:@]", path):
+            # These take the keys for a part of the bucket's name, and repeat them in their errors.
+            raise InputError(
+                f"{redact(path)} has keys or a port in it; give them in the environment instead, for S3 as "
+                "AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY and AWS_ENDPOINT_URL."
+            )
         if misspelt := re.search(r"\{\{\s*date\s*\}\}|\{(?!date\})\s*date[^}]*\}", path, re.IGNORECASE):
-            raise InputError(f"{path} has {misspelt[0]}, but the run's date is spelled {DATE}.")
+            raise InputError(f"{redact(path)} has {misspelt[0]}, but the run's date is spelled {DATE}.")
     return replace(
         job,
         input=tuple(_anchor(path, base) for path in job.input),

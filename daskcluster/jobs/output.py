@@ -5,7 +5,6 @@ there on the publish is a list of steps that can be repeated, so that any later 
 summary goes first and comes back last, and a result is complete exactly while it is there.
 """
 
-import posixpath
 from collections.abc import Iterable
 from typing import Any
 
@@ -19,6 +18,8 @@ STATE = ".daskcluster"
 _MANIFEST = "manifest.json"
 
 Summary = dict[str, Any]
+# What other runs rely on in a summary.
+ENTRIES = {"kind": str, "run": str, "files": list, "settings": dict, "highest_id": int, "fingerprint": str}
 
 
 class Output:
@@ -36,9 +37,14 @@ class Output:
             return None
         if summary["daskcluster_format"] != FORMAT:
             raise InputError(
-                f"The result in {self} has format {summary['daskcluster_format']}, and this version of "
+                f"{self.folder / SUMMARY} has format {summary['daskcluster_format']}, and this version of "
                 f"daskcluster reads format {FORMAT}; upgrade daskcluster."
             )
+        for name, kind in ENTRIES.items():
+            if not isinstance(summary.get(name), kind):
+                raise InputError(
+                    f"{self.folder / SUMMARY} is damaged: it has no {name}. Restore or delete it."
+                )
         return summary
 
     def is_tidy(self) -> bool:
@@ -52,7 +58,7 @@ class Output:
     def own_files(self) -> set[str]:
         """The files here that a run of ours wrote."""
         if summary := self.summary():
-            return {*filter(_is_inside, summary["files"]), SUMMARY}
+            return {*summary["files"], SUMMARY}
         # With no summary to vouch for them, a name is not enough: it may have been used again since.
         written = (self.state.read_json(_MANIFEST) or {}).get("files", {})
         return {name for name, size in self._present(written).items() if written.get(name) == size}
@@ -87,15 +93,15 @@ class Output:
         if not manifest or not self.is_publishing():
             return
         staging = self.staging(manifest["attempt"])
+        lease.confirm()
         self.folder.remove(SUMMARY)
-        for name in filter(_is_inside, manifest["obsolete"]):
-            # The labels may be one file in one result and a folder of parts in the other.
-            if self.folder.has(name):
-                self.folder.remove(name)
-        for parent in {posixpath.dirname(name) for name in manifest["obsolete"]} - {""}:
+        # By listing, as the labels may be one file in one result and a folder of parts in the other.
+        obsolete = set(manifest["obsolete"]) & set(self._present(manifest["obsolete"]))
+        self.folder.each(self.folder.remove, sorted(obsolete))
+        for parent in {name.split("/")[0] for name in manifest["obsolete"]} & set(self.folder.names()):
             (self.folder / parent).remove_if_empty()
-        for name in sorted(set(staging.sizes()) & set(manifest["files"]) - {SUMMARY}):
-            staging.move(name, self.folder)
+        left = set(staging.sizes()) & set(manifest["files"]) - {SUMMARY}
+        staging.each(lambda name: staging.move(name, self.folder), sorted(left))
         lease.confirm()
         staging.move(SUMMARY, self.folder)
 
@@ -109,14 +115,10 @@ class Output:
                 (self.state / name).remove_all()
 
     def _present(self, names: Iterable[str]) -> dict[str, int]:
+        """The files that are in fact under the same entries as `names`. Only those are ever deleted."""
         entries = {name.split("/")[0] for name in names} & set(self.folder.names())
         return {name: size for entry in entries for name, size in self.folder.sizes(entry).items()}
 
 
 def stopped_on_drift(summary: Summary) -> bool:
     return bool(summary["settings"]["fail_on_drift"] and summary.get("drift", {}).get("detected"))
-
-
-def _is_inside(name: str) -> bool:
-    """A damaged list of files must not lead a deletion out of the folder."""
-    return not posixpath.isabs(name) and ".." not in name.split("/")

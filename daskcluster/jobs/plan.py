@@ -7,11 +7,11 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from daskcluster.errors import InputError
-from daskcluster.jobs.dates import any_date, dated_results
+from daskcluster.jobs.dates import any_date, dated_outputs
 from daskcluster.jobs.fitting import check_method
 from daskcluster.jobs.job_file import DATE
 from daskcluster.jobs.output import CLUSTERS, MODEL, REPORT, SUMMARY, Output, Summary, stopped_on_drift
-from daskcluster.jobs.secrets import redact, redact_all
+from daskcluster.jobs.secrets import redact_all
 from daskcluster.jobs.settings import RUNNING, SPECS, Job
 from daskcluster.jobs.storage import Folder
 from daskcluster.tables.files import File, list_files
@@ -77,27 +77,29 @@ class Plan:
             return None
         if DATE not in path:
             return self._named_basis(path)
-        recorded, newest = (self.output.summary() or {}).get(self.basis_key), None
-        for date, output, summary in dated_results(path):
-            # A model fitted this morning labels tonight's rows, but a fit cannot follow its own date.
-            if date > self.date or (date == self.date and not self.job.model) or stopped_on_drift(summary):
-                continue
-            newest = newest or Basis(output, summary)
-            if recorded in (None, redact(str(output))):
+        # A model fitted this morning labels tonight's rows, but a fit cannot follow its own date.
+        earlier = [
+            output
+            for date, output in dated_outputs(path).items()
+            if date < self.date or (date == self.date and self.job.model)
+        ]
+        recorded = (self.output.summary() or {}).get(self.basis_key)
+        for output in sorted(earlier, key=lambda output: str(output) != recorded):
+            summary = output.summary()
+            if summary and summary["kind"] == "fit" and not stopped_on_drift(summary):
                 return Basis(output, summary)
-        if newest is None and self.job.model:
+        if self.job.model:
             raise InputError(
                 f"{path} has no complete result dated {self.date} or earlier; run its fit first."
             )
-        return newest
+        return None
 
     def used_ids(self) -> set[int]:
-        """The cluster ids of the job's other dates, later ones too, and of all that they remember."""
-        if DATE not in self._pattern:
-            return set()
-        return {
-            summary["highest_id"] for date, _, summary in dated_results(self._pattern) if date != self.date
-        }
+        """The highest cluster id that each other date of the job knows of, later dates too."""
+        dated = dated_outputs(self._pattern) if DATE in self._pattern else {}
+        dated.pop(self.date, None)
+        summaries = self.output.folder.each(Output.summary, dated.values())
+        return {summary["highest_id"] for summary in summaries if summary and summary["kind"] == "fit"}
 
     def require_same_input(self) -> None:
         before = {(file.name, file.size, file.version) for file in self.files}
@@ -175,7 +177,7 @@ def _fingerprint_input(files: list[File]) -> str:
         if not small or "local" not in file.fs.protocol or file.format == "zarr":
             return file.name, file.size, file.version
         with file.open() as stream:
-            return file.partition, hashlib.file_digest(stream, "sha256").hexdigest()  # type: ignore[arg-type]
+            return file.partition, hashlib.sha256(stream.read()).hexdigest()
 
     return hash_of([stamp(file) for file in files])
 

@@ -119,6 +119,7 @@ def _holding(output: Output, attended: bool) -> Iterator[Lease]:
     is_new = output.folder.is_local and not output.folder.fs.exists(output.folder.path)
     try:
         with Lease(output.state) as lease:
+            output.state.remove_drafts()
             output.state.remove(status.FAILURE)
             try:
                 yield lease
@@ -132,6 +133,7 @@ def _holding(output: Output, attended: bool) -> Iterator[Lease]:
                         status.record_failure(output.state, error)
                 raise
             output.discard_attempts(lease)
+            output.state.remove(status.CANCEL)
     finally:
         output.state.remove_if_empty()
         if is_new:

@@ -17,7 +17,6 @@ from daskcluster.algorithms.monitor import Monitor
 from daskcluster.jobs.fitting import Fitted
 from daskcluster.jobs.output import FORMAT, SUMMARY, Summary
 from daskcluster.jobs.plan import Basis, Plan, hash_of
-from daskcluster.jobs.secrets import redact
 from daskcluster.jobs.storage import Folder
 from daskcluster.report.space import Space
 from daskcluster.report.traits import describe
@@ -87,8 +86,9 @@ def summary_of(
         ],
         "preparation": preparation(data.features),
         "notes": data.notes,
+        "highest_id": ids.max(),
         **figures,
-        plan.basis_key: basis and redact(str(basis.output)),
+        plan.basis_key: basis and str(basis.output),
         **({"drift": drift} if drift else {}),
         "labels": {
             "file": written.name,

@@ -13,14 +13,14 @@ from contextlib import suppress
 from typing import TypeVar
 
 from daskcluster.algorithms.monitor import Monitor, State
-from daskcluster.errors import DaskClusterError
+from daskcluster.errors import DaskClusterError, UnreachableError
 from daskcluster.jobs.checkpoint import Checkpoint
 from daskcluster.jobs.cluster import Cluster, Threads
 from daskcluster.jobs.lease import Lease
 from daskcluster.jobs.status import Cancelled, cancel_requested
 from daskcluster.jobs.storage import Folder
 
-LOOK_EVERY = 0.5
+LOOK_EVERY = 1.0
 LOG_EVERY = 10.0
 
 log = logging.getLogger("daskcluster")
@@ -66,7 +66,8 @@ class Supervisor(Monitor):
         try:
             threading.Thread(target=do_work, name="daskcluster-job", daemon=True).start()
             while not wait([outcome], LOOK_EVERY).done:
-                self._checkpoint.write_if_due()
+                with suppress(UnreachableError):  # a hiccup of the storage should not end a long fit
+                    self._checkpoint.write_if_due()
                 self._look()
                 scheduler.check()
             if outcome.exception():
@@ -83,5 +84,6 @@ class Supervisor(Monitor):
     def _look(self) -> None:
         if self._lease.lost:
             self._lease.check()
-        if cancel_requested(self._state, self._lease.token):
-            raise Cancelled("The job was cancelled. The same command resumes it.")
+        with suppress(UnreachableError):
+            if cancel_requested(self._state, self._lease.token):
+                raise Cancelled("The job was cancelled. The same command resumes it.")

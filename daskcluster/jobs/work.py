@@ -46,7 +46,7 @@ def _fit(
     with watch.stage("fitting"), open_rows(data.source(), job.metric) as rows:
         fitted = fit_rows(job, rows, starting_centers(old.profile, space) if old else None, monitor)
         fit = fitted.fit
-    used = plan.used_ids() | {basis.summary["highest_id"]} if basis else set()
+    used = plan.used_ids() | ({basis.summary["highest_id"]} if basis else set())
     ids = (
         match_ids(old.profile, fit.model.centers, fit.sizes, space, used).ids if old else first_ids(fit.sizes)
     )
@@ -58,6 +58,10 @@ def _fit(
 
         digest, notes = written.digest, [*data.notes, *fitted.notes, *fit.notes]
         drift = measure_drift(old.profile, digest, space, ids) if old else None
+        if job.fail_on_drift and not old:
+            notes.append("There is no previous result, so fail_on_drift had nothing to compare with.")
+        if used and not old:
+            notes.append("No earlier date has a result to follow, so these ids start afresh from 0.")
         staging.write(MODEL, TableModel(fit.model, data.features, Profile.of(digest, space, ids)).to_bytes())
         columns = {name: from_numpy(column) for name, column in cluster_table(digest, space, ids).items()}
         staging.write(CLUSTERS, csv_bytes(pa.table(columns)))

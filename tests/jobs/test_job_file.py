@@ -96,7 +96,12 @@ def test_dates():
 
 @pytest.mark.parametrize(
     "text",
-    [BASE + "password: hunter2", "input: 's3://me:hunter2@b/a\noutput: o", BASE + "seed: s3://me:hunter2@b"],
+    [
+        BASE + "password: hunter2",
+        BASE + "previous: s3://me:hunter2/x@b/a",
+        "input: 's3://me:hunter2@b/a\noutput: o",
+        BASE + "seed: s3://me:hunter2@b",
+    ],
 )
 def test_a_message_does_not_quote_a_password(load, text):
     with pytest.raises(InputError) as caught:

@@ -5,7 +5,7 @@ import pytest
 
 from daskcluster.errors import InputError
 from daskcluster.jobs.lease import Lease
-from daskcluster.jobs.output import FORMAT, STATE, SUMMARY, Output
+from daskcluster.jobs.output import ENTRIES, FORMAT, STATE, SUMMARY, Output
 from daskcluster.jobs.storage import Folder
 
 ONE_FILE = ["labels.parquet", "model.npz"]
@@ -16,12 +16,16 @@ class Crash(BaseException):
     pass
 
 
+def summary_of(names):
+    return {key: kind() for key, kind in ENTRIES.items()} | {"daskcluster_format": FORMAT, "files": names}
+
+
 def publish(output, names, content):
     with Lease(output.state) as lease:
         staging = output.staging(lease.token)
         for name in names:
             staging.write(name, content)
-        staging.write_json(SUMMARY, {"daskcluster_format": FORMAT, "files": names, "is": content.decode()})
+        staging.write_json(SUMMARY, summary_of(names) | {"is": content.decode()})
         output.publish(lease)
         output.discard_attempts(lease)
 
@@ -91,7 +95,7 @@ def test_without_its_summary_a_result_is_ours_only_while_unchanged(tmp_path):
 def test_a_damaged_summary_deletes_nothing_outside_the_folder(tmp_path):
     (tmp_path / "precious").write_text("kept")
     output = Output(str(tmp_path / "out[1]"))
-    output.folder.write_json(SUMMARY, {"daskcluster_format": FORMAT, "files": ["../precious"]})
+    output.folder.write_json(SUMMARY, summary_of(["../precious"]))
     publish(output, ONE_FILE, b"new")
     assert (tmp_path / "precious").exists()
     assert contents(output) == dict.fromkeys(ONE_FILE, b"new")
