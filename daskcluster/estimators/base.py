@@ -4,6 +4,7 @@ import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import fields
 from numbers import Integral
 from os import PathLike
 from typing import Any, Self
@@ -17,7 +18,7 @@ from sklearn.utils.validation import check_array, check_random_state, validate_d
 from daskcluster.algorithms.model import Fit
 from daskcluster.algorithms.monitor import Monitor
 from daskcluster.engine.rows import Rows, open_rows
-from daskcluster.engine.source import as_source, is_lazy
+from daskcluster.engine.source import as_source, column_names, is_lazy
 from daskcluster.errors import InputError
 from daskcluster.estimators.labelling import map_rows, require_width
 from daskcluster.estimators.progress import showing_progress
@@ -93,6 +94,11 @@ class Clusterer(ClusterMixin, BaseEstimator, ABC):
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_fit")
 
+    def _as_settings(self, kind: Any) -> Any:
+        """A settings class, filled with the parameters of the same names."""
+        names = [field.name for field in fields(kind) if field.name != "seed"]
+        return kind(seed=self._seed(), **{name: getattr(self, name) for name in names})
+
     def _seed(self) -> int:
         if isinstance(self.random_state, Integral):
             return int(self.random_state)
@@ -116,7 +122,7 @@ class Clusterer(ClusterMixin, BaseEstimator, ABC):
             vars(self).pop("_fit", None)
         elif isinstance(X, np.ndarray) and X.shape[1] == self.n_features_in_ and self._columns is None:
             return X  # scikit-learn's check would take longer than labelling a row
-        if hasattr(X, "columns"):
+        if column_names(X) is not None:
             self._match_columns(list(X.columns), fitting)
             validate_data(self, pd.DataFrame(columns=X.columns), reset=fitting, skip_check_array=True)
         elif fitting:

@@ -1,0 +1,166 @@
+"""Prices that steer rows between clusters: one pass at given prices, and the step to better ones.
+
+A pass counts the clusters exactly, and brings back a sample that is the denser the closer rows lie to a
+boundary. Solving the transport problem on that sample corrects the counts up to its sampling error, which
+shrinks with the correction. So a few passes leave only moves among rows that were all gathered.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from daskcluster.algorithms.model import Model
+from daskcluster.engine.block import Block
+from daskcluster.engine.gather import expected
+from daskcluster.kernels.data import Data, as_data
+from daskcluster.kernels.draws import uniforms
+from daskcluster.kernels.nearest import as_panel, two_nearest
+from daskcluster.kernels.sums import Sums, sums_of
+from daskcluster.kernels.transport import Costs, Flow, cheapest, transport
+
+_TILT = 2.0**-20  # of the costs: too little to matter, and enough for float64 to tell rows apart
+_N_STRATA = 32  # of margins, each four times as wide as the one before
+_TILT_SEED = 0
+_CENTERING_SWEEPS = 12
+
+
+@dataclass(frozen=True, eq=False)
+class Pricing:
+    """Gives each fitted row its cheapest cluster.
+
+    No prices can split equal rows among clusters, so each row's position tilts its costs a little.
+    """
+
+    centers: np.ndarray
+    prices: np.ndarray  # 0 for a cluster that neither bound holds
+    scale: float  # of a typical squared distance
+
+    @cached_property
+    def tilt(self) -> float:
+        return _TILT * (self.scale + float(np.ptp(self.prices)))
+
+    def costs(self, data: Data, positions: np.ndarray) -> Costs:
+        return Costs(data, self.centers, uniforms(positions, _TILT_SEED) * (self.tilt / len(self.centers)))
+
+    def label(self, block: Block) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's cluster, and about how much more the next one would cost."""
+        labels, squares, margins = two_nearest(block.data, as_panel(self.centers, self.prices))
+        margins -= squares + (self.prices - self.prices.min())[labels]
+        margins[np.flatnonzero(block.data.factors == 0)] = 0  # `two_nearest` ignores prices for these
+        if len(close := np.flatnonzero(~(margins > 2 * self.tilt))):
+            data = as_data(np.ascontiguousarray(block.values[close]), None, block.cosine)
+            labels[close], margins[close] = cheapest(self.costs(data, block.positions(close)), self.prices)
+        return labels, margins
+
+    def model(self, metric: str) -> Model:
+        return Model(self.centers, metric, self.prices)
+
+
+class _Taken(NamedTuple):
+    strata: np.ndarray
+    draws: np.ndarray
+    positions: np.ndarray
+    labels: np.ndarray
+    margins: np.ndarray
+    weights: np.ndarray
+    values: np.ndarray
+
+    def take(self, rows: np.ndarray) -> "_Taken":
+        return _Taken(*(field.take(rows, axis=0) for field in self))
+
+
+@dataclass(frozen=True)
+class Border:
+    """About `size` rows, as evenly as may be from each stratum of margins. Borders add up.
+
+    A row's chance depends on the counts alone and falls as they grow, so no order of addition matters.
+    """
+
+    counts: np.ndarray
+    rows: _Taken
+    size: int
+    cosine: bool
+
+    def __add__(self, other: "Border") -> "Border":
+        counts = self.counts + other.counts
+        rows = _Taken(*map(np.concatenate, zip(self.rows, other.rows, strict=True)))
+        kept = _drawn(rows.strata, rows.draws, counts, self.size)
+        return Border(counts, rows.take(kept), self.size, self.cosine)
+
+
+def _masses(counts: np.ndarray, size: int) -> np.ndarray:
+    """Per stratum, how many rows each gathered row stands for. Small strata are taken whole."""
+    if counts.sum() <= size:
+        return np.ones_like(counts)
+    rising = np.sort(counts)
+    shares = (expected(size) - (np.cumsum(rising) - rising)) / np.arange(len(counts), 0, -1)
+    return np.maximum(np.ceil(counts / shares.max()), 1).astype(np.int64)
+
+
+def _drawn(strata: np.ndarray, draws: np.ndarray, counts: np.ndarray, size: int) -> np.ndarray:
+    return np.flatnonzero(draws < (1 / _masses(counts, size))[strata])
+
+
+def count_at_prices(
+    block: Block, pricing: Pricing, grid: np.ndarray, size: int, seed: int
+) -> tuple[Sums, Border]:
+    labels, margins = pricing.label(block)
+    octaves = np.frexp(np.clip(margins / pricing.tilt, 2.0**-_N_STRATA, 2.0 ** (_N_STRATA - 2)))[1]
+    strata = (octaves + _N_STRATA) >> 1
+    counts, positions = np.bincount(strata, minlength=_N_STRATA), block.positions()
+    draws = uniforms(positions, seed)
+    rows = _drawn(strata, draws, counts, size)
+    fields = (strata, draws, positions, labels, margins, block.row_weights, block.values)
+    taken = _Taken(*(np.ascontiguousarray(field[rows]) for field in fields))
+    return sums_of(block.data, labels, pricing.centers, grid), Border(counts, taken, size, block.cosine)
+
+
+class Correction(NamedTuple):
+    """Moves that bring the sizes within their bounds, and the prices that would bring them about."""
+
+    prices: np.ndarray
+    sums: Sums  # after the moves
+    positions: np.ndarray  # of the gathered rows that move, rising
+    labels: np.ndarray
+    exact: bool  # whether the bounds are met by the moves of these very rows, not of rows like them
+
+
+def correct(
+    pricing: Pricing,
+    sums: Sums,
+    border: Border,
+    bounds: tuple[int, int],
+    grid: np.ndarray,
+    alone: bool = False,
+) -> Correction:
+    """Solve the transport problem on a border. With `alone`, each gathered row stands for itself only."""
+    rows = border.rows.take(np.lexsort((border.rows.positions, border.rows.margins, border.rows.labels)))
+    masses = (np.ones(_N_STRATA, np.int64) if alone else _masses(border.counts, border.size))[rows.strata]
+    costs = pricing.costs(as_data(rows.values, None, border.cosine), rows.positions)
+    # Margins are estimates in float32, and the solver takes them for lower bounds.
+    flow = transport(costs, pricing.prices, rows.labels, 0.9 * rows.margins, masses, sums.sizes, bounds)
+    pieces = flow.pieces[len(masses) :]
+    pieces = pieces[(pieces["mass"] > 0) & (pieces["cluster"] != rows.labels[pieces["row"]])]
+    pieces = pieces[np.argsort(rows.positions[pieces["row"]], kind="stable")]
+    moved, labels = rows.take(pieces["row"]), pieces["cluster"].astype(np.int32)
+    if len(pieces):
+        data = as_data(moved.values, moved.weights * pieces["mass"], border.cosine)
+        sums = sums.after_move(
+            *(sums_of(data, each, pricing.centers, grid) for each in (moved.labels, labels))
+        )
+    exact = not flow.excess.any() and bool((masses[pieces["row"]] == 1).all())
+    return Correction(_centered_prices(flow), sums, moved.positions, labels, exact)
+
+
+def _centered_prices(flow: Flow) -> np.ndarray:
+    """The solver leaves boundaries touching rows; these prices put them in the gaps between rows."""
+    prices, sink = flow.prices.copy(), len(flow.heads)
+    free = (flow.spare > 0).all(axis=0)
+    for _ in range(_CENTERING_SWEEPS):
+        slack = flow.losses + (prices - prices[:, None])
+        up, down = slack.min(axis=1), slack.min(axis=0)
+        bounded = np.isfinite(up + down)
+        prices[bounded] += (up[bounded] - down[bounded]) / 2
+    return np.where(free, 0, prices[:sink] - prices[sink])

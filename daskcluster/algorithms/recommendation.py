@@ -1,0 +1,92 @@
+"""Which k the data asks for, if any.
+
+Without groups, the error falls as a power of k: a straight line on logarithmic axes. While there are groups
+left to part it falls faster, and after the last it never does so again. That bend is the elbow. A cube or a
+long cloud bends the line too, so the elbow is recommended only if rows thin out between its clusters.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+# The slope before an elbow is at least this many times any slope after it.
+_LEAST_BEND = 1.4
+# Two equal Gaussian groups are this crowded when their centers are three standard deviations apart.
+_MOST_CROWDING = 0.65
+
+
+class Advice(NamedTuple):
+    elbow: int | None
+    best_k: int | None
+    candidate: int
+    verdict: str
+
+
+def neighbours(ks: Sequence[int], n_rows: int) -> list[int]:
+    """Values of k outside the range, without which a bend at its ends, or beyond, would go unseen."""
+    beyond = [k for k in (ks[-1] + 1, 3 * ks[-1] // 2 + 1, 2 * ks[-1] + 2) if 2 * k <= n_rows]
+    return sorted({max(ks[0] - 1, 1), *beyond} - set(ks))
+
+
+def advise(
+    ks: Sequence[int],
+    errors: Mapping[int, float],
+    n_rows: int,
+    silhouettes: np.ndarray,
+    crowding: Callable[[int], float],
+) -> Advice:
+    """`errors` are those of `n_rows` rows, for `ks` and their `neighbours`."""
+    bends = _bends(errors, n_rows)
+    span = f"from {ks[0]} to {ks[-1]}"
+    clear = sorted((k for k in bends if bends[k] > _LEAST_BEND), key=lambda k: -bends[k])
+    elbow = next((k for k in clear if k in ks), None)
+    best = next((k for k in clear if crowding(k) < _MOST_CROWDING), None)
+    if best in ks:
+        assert best is not None
+        reason = (
+            "the error falls steeply up to there and slowly after, and rows thin out between the clusters"
+        )
+        return Advice(elbow, best, best, f"The data has {best} clusters: {reason}.")
+    candidate = ks[int(np.nan_to_num(silhouettes, nan=-2).argmax())]
+    fallback = f"The best candidate is {candidate}, by the silhouette."
+    if best is not None or _still_steep(errors, ks, n_rows):
+        return Advice(
+            elbow,
+            None,
+            candidate,
+            f"No clear k {span}: the range may be too short; try a wider one. {fallback}",
+        )
+    reason = (
+        "the error has no elbow" if elbow is None else f"the clusters at the elbow, {elbow}, run together"
+    )
+    return Advice(elbow, None, candidate, f"No clear k {span}: {reason}. {fallback}")
+
+
+def _slopes(errors: Mapping[int, float], n_rows: int) -> dict[int, float]:
+    """How steeply the error falls into each k, on logarithmic axes."""
+    ks = np.array([k for k in sorted(errors) if k < n_rows])
+    with np.errstate(divide="ignore", invalid="ignore"):
+        # Each center takes up one degree of freedom, which would steepen the curve of a small table.
+        variances = np.log([errors[k] / (n_rows - k) for k in ks])
+        slopes = np.nan_to_num(-np.diff(variances) / np.diff(np.log(ks)), posinf=1e9)
+    return dict(zip(ks[1:].tolist(), slopes.tolist(), strict=True))
+
+
+def _bends(errors: Mapping[int, float], n_rows: int) -> dict[int, float]:
+    slopes = _slopes(errors, n_rows)
+    bends = {}
+    for k in list(slopes)[:-1]:
+        later = max(1e-9, *(slopes[other] for other in slopes if other > k))
+        # Chance alone bends the curve of a few rows per cluster.
+        bends[k] = slopes[k] / later / (1 + _CHANCE * np.sqrt(k / n_rows))
+    return bends
+
+
+_CHANCE = 1.0
+
+
+def _still_steep(errors: Mapping[int, float], ks: Sequence[int], n_rows: int) -> bool:
+    slopes = _slopes(errors, n_rows)
+    inside, beyond = ([slopes[k] for k in slopes if (k > ks[-1]) == side] for side in (False, True))
+    return bool(inside and beyond) and max(beyond) > _LEAST_BEND * float(np.median(inside))
