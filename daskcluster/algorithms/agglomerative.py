@@ -4,7 +4,7 @@ The nearest-neighbour chain (Müllner, "Modern hierarchical, agglomerative clust
 quadratic time. Each step works on a whole row of distances, so NumPy is as fast here as a kernel would be.
 """
 
-from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -22,10 +22,10 @@ def _ward(
 
 
 # Lance and Williams: the distances to the union of two clusters, from the distances to each and the weights.
-_RULES: dict[str, Callable[..., np.ndarray]] = {
+_RULES: dict[str, Any] = {
     "single": lambda to_a, to_b, *_: np.minimum(to_a, to_b),
     "complete": lambda to_a, to_b, *_: np.maximum(to_a, to_b),
-    "average": lambda to_a, to_b, _, a, b, __: (a * to_a + b * to_b) / (a + b),
+    "average": lambda to_a, to_b, height, a, b, others: (a * to_a + b * to_b) / (a + b),
     "ward": _ward,
 }
 

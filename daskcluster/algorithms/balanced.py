@@ -11,11 +11,12 @@ from typing import NamedTuple
 import numpy as np
 
 from daskcluster.algorithms.balanced_settings import BalancedSettings
+from daskcluster.algorithms.coreset import assign
 from daskcluster.algorithms.model import Fit, Step
 from daskcluster.algorithms.monitor import SILENT, Monitor
 from daskcluster.algorithms.prices import Correction, Pricing, correct, count_at_prices
 from daskcluster.algorithms.run import Rounds, Run
-from daskcluster.algorithms.seeding import plus_plus, seed_centers, squares_to
+from daskcluster.algorithms.seeding import plus_plus, seed_centers
 from daskcluster.algorithms.settings import Deadline, require_room
 from daskcluster.algorithms.summary import coreset
 from daskcluster.algorithms.tally import centers_of, error_at, in_metric
@@ -92,7 +93,7 @@ def fit_balanced(rows: Rows, settings: BalancedSettings, monitor: Monitor = SILE
 
 def _iterate(problem: _Problem, pricing: Pricing, run: Run, tol: float) -> tuple[Pricing, Rounds]:
     """Lloyd's rounds. The sizes need not be exact yet, as each round corrects the last one's too."""
-    rounds = Rounds(run, "balanced", tol, **_as_state(pricing))
+    rounds = Rounds(run, "balanced", tol, True, **_as_state(pricing))
     while rounds.go_on:
         pricing = _as_pricing(rounds.state)
         step = problem.step(pricing, run.seed("border"))
@@ -170,7 +171,7 @@ def _pick_uniform(block: Block, size: int, below: float, seed: int) -> Picked:
 
 
 def _unpriced(centers: np.ndarray, sample: Block) -> Pricing:
-    scale = squares_to(sample, centers).mean() or centers.var(axis=0).sum() or 1
+    scale = assign(sample, centers)[1].mean() or centers.var(axis=0).sum() or 1
     return Pricing(centers, np.zeros(len(centers)), float(scale))
 
 

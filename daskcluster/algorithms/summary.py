@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from daskcluster.algorithms.coreset import Importance, assign, draw_important
 from daskcluster.algorithms.lloyd import lloyd
 from daskcluster.algorithms.monitor import SILENT
 from daskcluster.algorithms.run import Run
-from daskcluster.algorithms.seeding import draw_misfits, misfit_rates, squares_to
 from daskcluster.algorithms.tally import error_at, in_metric, measure
 from daskcluster.engine.block import Block
 from daskcluster.engine.rows import Rows
@@ -75,8 +75,8 @@ def coreset(rows: Rows, size: int, n_rough: int, run: Run) -> Block:
     if rows.survey.n_weighted <= size:
         return sample
     rough = spread_seeds(sample.part(0, max(size // 8, n_rough)), n_rough, run.random("rough seeds"))
-    rates = misfit_rates(rows, sample, rough, size)
-    return rows.map_reduce(draw_misfits, rough, rates, size, run.seed("misfits")).block
+    importance = Importance.estimate(sample, *assign(sample, rough), len(rough))
+    return rows.map_reduce(draw_important, rough, importance, size, run.seed("coreset")).block or sample
 
 
 def spread_seeds(sample: Block, count: int, random: np.random.Generator) -> np.ndarray:
@@ -88,6 +88,6 @@ def spread_seeds(sample: Block, count: int, random: np.random.Generator) -> np.n
         with np.errstate(over="ignore"):
             keys = random.exponential(size=len(wanted)) / stakes[wanted]
         new = np.unique(sample.points(wanted[np.argpartition(keys, batch - 1)[:batch]]), axis=0)
-        seeds, squares = np.concatenate([seeds, new]), np.minimum(squares, squares_to(sample, new))
+        seeds, squares = np.concatenate([seeds, new]), np.minimum(squares, assign(sample, new)[1])
         stakes = squares * sample.row_weights
     return seeds

@@ -32,6 +32,7 @@ class Clusterer(ClusterMixin, BaseEstimator, ABC):
     progress: bool
     random_state: Any
     _fit: Fit
+    _columns: list[str] | None
 
     @abstractmethod
     def _settings(self) -> Any:
@@ -119,7 +120,7 @@ class Clusterer(ClusterMixin, BaseEstimator, ABC):
         if not (is_lazy(X) or isinstance(X, pd.DataFrame | pd.Series) or _is_plain_matrix(X)):
             X = check_array(X, dtype="numeric", ensure_all_finite=False, ensure_min_samples=0)
         if fitting:
-            vars(self).pop("_fit", None)
+            self.__dict__.pop("_fit", None)
         elif isinstance(X, np.ndarray) and X.shape[1] == self.n_features_in_ and self._columns is None:
             return X  # scikit-learn's check would take longer than labelling a row
         if column_names(X) is not None:
@@ -127,7 +128,7 @@ class Clusterer(ClusterMixin, BaseEstimator, ABC):
             validate_data(self, pd.DataFrame(columns=X.columns), reset=fitting, skip_check_array=True)
         elif fitting:
             self._columns = None
-            vars(self).pop("feature_names_in_", None)
+            self.__dict__.pop("feature_names_in_", None)
         elif X.ndim == 2:
             validate_data(self, np.empty((0, X.shape[1])), reset=False, skip_check_array=True)
         return X
@@ -136,7 +137,7 @@ class Clusterer(ClusterMixin, BaseEstimator, ABC):
         """scikit-learn compares names only if they are text; numbered columns can be out of order too."""
         names = [str(column) for column in columns]
         if fitting:
-            self._columns: list[str] | None = names
+            self._columns = names
         elif self._columns not in (None, names) and not hasattr(self, "feature_names_in_"):
             raise InputError(f"X has the columns {names}, but the model was fitted on {self._columns}.")
 
