@@ -48,7 +48,7 @@ def choose_features(table: Table, options: FeatureOptions | None = None) -> Data
     questions = Questions(
         names if table.untyped else candidates,
         frozenset(candidates),
-        frozenset(named),
+        frozenset(name for name in named if is_text(kinds[name])),
         weight_column,
         options.na_values,
         options.missing,
@@ -84,7 +84,7 @@ def _unfit_by_name_or_type(table: Table, name: str, kind: pa.DataType) -> str | 
         return None
     if name in table.row_labels or names_an_identifier(name, whole_numbers=False):
         return "an identifier"
-    if table.schema.names[-2:] == ["cluster", "distance"] and name in ("cluster", "distance"):
+    if name in ("cluster", "distance") and table.schema.names[-2:] == ["cluster", "distance"]:
         return "the labels of an earlier result"
     if pa.types.is_temporal(kind):
         return "dates or times"

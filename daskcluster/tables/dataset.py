@@ -1,22 +1,21 @@
 """A table together with its features: rows that are ready to be fitted or labelled."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
-import dask
 import numpy as np
 import pyarrow as pa
 
 from daskcluster.engine.source import Source
 from daskcluster.errors import InputError
-from daskcluster.tables.arrow import is_text, value_type
-from daskcluster.tables.features import Block, Features, check_type
-from daskcluster.tables.files import changed
+from daskcluster.tables import formats
+from daskcluster.tables.chunks import Span, count_fitted, read_chunk
+from daskcluster.tables.features import Features, check_type
 from daskcluster.tables.names import listing
 from daskcluster.tables.profiles import Profile
 from daskcluster.tables.survey import Questions, Survey, survey_table
-from daskcluster.tables.table import Part, Table
+from daskcluster.tables.table import Table
 from daskcluster.tables.tasks import tasks
 
 
@@ -40,12 +39,22 @@ class Dataset:
         return sum(self.fitted_lengths)
 
     def source(self) -> Source:
-        features = self.features
-        parts = [pair for pair in zip(self.table.parts, self.fitted_lengths, strict=True) if pair[1]]
-        calls = (partial(_read_chunk, part, length) for part, length in parts)
-        chunks = tasks("read", calls, needed_schema(self.table, features), features)
-        lengths = [length for _, length in parts]
-        return Source(chunks, features.n_features, features.dtype, lengths, features.names)
+        features, schema = self.features, needed_schema(self.table, self.features)
+        spans: list[Span] = []
+        known: list[int | None] = []
+        for part, length, fitted in zip(self.table.parts, self.lengths, self.fitted_lengths, strict=True):
+            # One-hot features can be hundreds of times the size of their column.
+            most = max(3 * formats.PART_BYTES, 2 * part.size) // features.row_bytes
+            cuts = formats.even_cuts(length, most) if fitted else []
+            spans += [Span(part, start, stop) for start, stop in cuts]
+            known += [fitted if len(cuts) == 1 else b - a if fitted == length else None for a, b in cuts]
+        chunks = [
+            pair for pair in zip(spans, count_fitted(spans, known, schema, features), strict=True) if pair[1]
+        ]
+        reads = tasks(
+            "read", (partial(read_chunk, span, length) for span, length in chunks), schema, features
+        )
+        return Source(reads, features.n_features, features.dtype, [n for _, n in chunks], features.names)
 
 
 def apply_features(table: Table, features: Features) -> Dataset:
@@ -140,48 +149,14 @@ def _fitted_lengths(
 ) -> tuple[int, ...]:
     """Rows per part without a gap. Parts in which the survey counted the wrong columns are read again."""
     used = {(name, "category" if kind == "category" else "number") for name, kind in kinds.items()}
-    surveyed = all(
-        is_text(value_type(table.schema.field(name).type)) for name, kind in used if kind == "category"
-    )
-    lengths = [extent.rows - extent.incomplete for extent in survey.extents]
-    doubtful = [
-        index
-        for index, extent in enumerate(survey.extents)
-        if not surveyed or extent.counted - used or extent.uncounted & used
+    spans = [Span(part, 0, extent.rows) for part, extent in zip(table.parts, survey.extents, strict=True)]
+    known = [
+        None if extent.counted - used or extent.uncounted & used else extent.rows - extent.incomplete
+        for extent in survey.extents
     ]
-    calls = (partial(_count, table.parts[index]) for index in doubtful)
-    counts = dask.compute(*tasks("count", calls, needed_schema(table, features), features))
-    for index, count in zip(doubtful, counts, strict=True):
-        lengths[index] = count
-    return tuple(lengths)
+    return tuple(count_fitted(spans, known, needed_schema(table, features), features))
 
 
 def needed_schema(table: Table, features: Features) -> pa.Schema:
     columns, weight_column = features.find(table.schema.names)
     return table.select([*columns, *filter(None, [weight_column])])
-
-
-def _blocks(part: Part, schema: pa.Schema, features: Features) -> Iterator[Block]:
-    return (features.transform(batch.rows) for batch in part.read(schema))
-
-
-def _count(part: Part, schema: pa.Schema, features: Features) -> int:
-    return sum(len(block.values) for block in _blocks(part, schema, features))
-
-
-def _read_chunk(
-    part: Part, length: int, schema: pa.Schema, features: Features
-) -> tuple[np.ndarray, np.ndarray | None]:
-    values = np.empty((length, features.n_features), features.dtype)
-    weights = np.empty(length) if len(schema) > len(features.used) else None
-    start = 0
-    for block in _blocks(part, schema, features):
-        stop = start + len(block.values)
-        if stop <= length:
-            values[start:stop] = block.values
-            if weights is not None:
-                weights[start:stop] = block.weights
-        start = stop
-    if start != length:
-        raise changed(part.pieces[0].file.name)
-    return values, weights

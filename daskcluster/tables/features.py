@@ -145,6 +145,10 @@ class Features:
         return sum(feature.width for feature in self.used)
 
     @property
+    def row_bytes(self) -> int:
+        return self.n_features * self.dtype.itemsize
+
+    @property
     def means(self) -> np.ndarray:
         return self._joined("mean") + self._origins
 

@@ -14,10 +14,10 @@ from fsspec import AbstractFileSystem
 
 from daskcluster.errors import InputError
 from daskcluster.tables.arrow import from_numpy, is_vector, plain_array
+from daskcluster.tables.chunks import Span, read_blocks
 from daskcluster.tables.csv_output import csv_bytes
 from daskcluster.tables.dataset import Dataset, needed_schema
 from daskcluster.tables.features import Features
-from daskcluster.tables.files import changed
 from daskcluster.tables.names import find_columns, free_name
 from daskcluster.tables.options import FORMATS, LabelOptions
 from daskcluster.tables.spelling import parse_numbers
@@ -77,7 +77,7 @@ def write_labels(
     `digest` sums up each batch on its worker, and `merge` combines such results, in row order.
     """
     options, table = options or LabelOptions(), data.table
-    format = options.format or ("csv" if table.untyped or table.format == "jsonl" else "parquet")
+    format = options.format or ("csv" if table.untyped else "parquet")
     kept = [field.name for field in table.schema if not is_vector(field.type)]
     if options.keep is not None:
         kept = find_columns(options.keep, table.schema.names, "--keep")
@@ -145,13 +145,8 @@ def _merge(merge: Callable[[list[Any]], Any] | None, groups: list[list[Any]]) ->
 
 def _write_part(path: str, part: Part, length: int, start: int, fitted_start: int, plan: _Plan) -> list[Any]:
     digests: list[Any] = []
-    stop = start + length
     with atomic_write(plan.fs, path) as file, _writer(file, plan, first=start == 0) as write:
-        for batch in part.read(plan.read):
-            rows = batch.rows
-            if start + rows.num_rows > stop:
-                raise changed(batch.origins[-1][0])
-            values, weights, kept = plan.features.transform(rows)
+        for rows, (values, weights, kept) in read_blocks(Span(part, 0, length), plan.read, plan.features):
             labels, distances = (
                 plan.label(values, fitted_start) if len(values) else (np.empty(0), np.empty(0))
             )
@@ -162,8 +157,6 @@ def _write_part(path: str, part: Part, length: int, start: int, fitted_start: in
                 new = plan.digest(LabelledRows(own, values, weights, labels, distances, numbers))
                 digests = _merge(plan.merge, [digests, [new]])
             start, fitted_start = start + rows.num_rows, fitted_start + len(values)
-        if start != stop:
-            raise changed(part.pieces[0].file.name)
     return digests
 
 

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 
 from daskcluster.errors import InputError
 from daskcluster.tables.arrow import from_numpy, plain_array, to_numpy
+from daskcluster.tables.names import names_an_identifier
 
 # In lower case. The second group could also be someone's category, so it counts among numbers only.
 MISSING_WORDS = frozenset({"", "na", "n/a", "n.a.", "nan", "null", "<na>", "#n/a", "#na", "\\n", "(null)"})
@@ -53,29 +54,41 @@ def with_decimal_points(rows: pa.Table, decimal: str | None, separator: str, fil
     A column's own cells decide its mark (1,5 or 1,234.5), else the other columns do. If only cells
     such as 1,234 are there to judge by, the user must say.
     """
+    names = [name for name in rows.column_names if not names_an_identifier(name, whole_numbers=True)]
+    marked = {name for name in names if _may_contain(rows[name], f",{_GAPS}")}
+    votes = {name: vote for name in names if name in marked and (vote := _vote(rows[name]))}
     # Between semicolons, 1.234 may be a European thousand; elsewhere it needs a comma nearby to be one.
-    marked = [name for name in rows.column_names if _contains(rows[name], f",{_GAPS}")]
-    votes = {name: vote for name in marked if (vote := _vote(rows[name]))}
     if not votes and separator != ";" and decimal != ",":
         return rows
-    for name in rows.column_names:
-        if name not in marked and _contains(rows[name], ".") and (vote := _vote(rows[name])):
+    for name in names:
+        if name not in marked and _may_contain(rows[name], ".") and (vote := _vote(rows[name])):
             votes[name] = vote
     certain = {vote.mark for vote in votes.values()} - {None}
     for name, vote in votes.items():
         mark = vote.mark or decimal or (next(iter(certain)) if len(certain) == 1 else None)
+        if mark == "," and decimal == ".":
+            continue
+        if mark == "," and decimal is None and separator == "," and "." in certain:
+            raise InputError(
+                f"Column {name!r} of {file} has commas between digits, while others have decimal points. "
+                "Pass --decimal comma if it holds numbers, or --decimal point if it holds text such as lists."
+            )
         if mark is None and vote.doubtful is not None:
             raise InputError(
                 f"Column {name!r} of {file} holds {vote.doubtful!r}, which may have decimals or thousands. "
                 "Say which mark starts the decimals: --decimal point or --decimal comma."
             )
         if mark == "," or name in marked:
-            column, mark = rows[name], mark or "."
-            bare = pc.replace_substring_regex(column, f"[{',' if mark == '.' else '.'}{_GAPS}](\\d)", r"\1")
-            pointed = pc.replace_substring(bare, ",", ".")
-            column = pc.if_else(pc.match_substring_regex(column, _SPELLED[mark]), pointed, column)
-            rows = rows.set_column(rows.schema.get_field_index(name), name, column)
+            rows = rows.set_column(
+                rows.schema.get_field_index(name), name, _respelled(rows[name], mark or ".")
+            )
     return rows
+
+
+def _respelled(column: pa.ChunkedArray, decimal: str) -> pa.ChunkedArray:
+    groups = f"[{',' if decimal == '.' else '.'}{_GAPS}](\\d)"
+    pointed = pc.replace_substring(pc.replace_substring_regex(column, groups, r"\1"), ",", ".")
+    return pc.if_else(pc.match_substring_regex(column, _SPELLED[decimal]), pointed, column)
 
 
 class _Vote(NamedTuple):
@@ -97,10 +110,10 @@ def _vote(column: pa.ChunkedArray) -> _Vote | None:
     return _Vote(None, cells[int(doubtful[0])].as_py() if len(doubtful) else None)
 
 
-def _contains(column: pa.ChunkedArray, characters: str) -> bool:
-    """A quick look at the raw bytes, which spares clean columns every regular expression."""
+def _may_contain(column: pa.ChunkedArray, characters: str) -> bool:
+    """A quick look for each character's first byte, which spares clean columns every regular expression."""
     texts = [bytes(chunk.buffers()[2] or b"") for chunk in column.chunks]
-    return any(character.encode() in text for text in texts for character in characters)
+    return any(character.encode()[0] in text for text in texts for character in characters)
 
 
 def is_missing(cells: pa.Array, words: frozenset[str]) -> np.ndarray:
@@ -151,7 +164,7 @@ def plain_numbers(cells: pa.Array) -> pa.Array | None:
     """The cells as int64 or else float64, if all are written as a program would write them."""
     for kind in (pa.int64(), pa.float64()):
         # Arrow reads 0x1F as an integer, but in a table that is a code.
-        if kind == pa.int64() and _contains(pa.chunked_array([cells]), ".xX"):
+        if kind == pa.int64() and _may_contain(pa.chunked_array([cells]), ".xX"):
             continue
         try:
             cells[:64].cast(kind)  # A cast that fails costs far more per cell than one that succeeds.

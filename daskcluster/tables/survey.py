@@ -9,7 +9,6 @@ import numpy as np
 import pyarrow as pa
 
 from daskcluster.errors import InputError
-from daskcluster.tables.arrow import is_text, value_type
 from daskcluster.tables.cells import either
 from daskcluster.tables.features import read_weights
 from daskcluster.tables.problems import BadCell
@@ -101,7 +100,7 @@ def _survey_batch(batch: Batch, questions: Questions) -> Survey:
         profile, missing = profile_numbers(column, weights, markers, questions.histogram_bins)
         gaps: dict[str, np.ndarray | None] = {"number": missing}
         guess = "number" if profile.numbers > profile.words else None
-        if name in questions.categorical and is_text(value_type(column.type)):
+        if name in questions.categorical:
             gaps["category"] = profile_categories(profile, column, weights, markers)
             guess = guess or "category"
         for kind, mask in gaps.items():

@@ -30,6 +30,10 @@ class Batch:
 class Part:
     pieces: tuple[formats.Piece, ...]
 
+    @property
+    def size(self) -> int:
+        return sum(piece.size for piece in self.pieces)
+
     def read(self, schema: pa.Schema) -> Iterator[Batch]:
         """The part's rows with the columns and types of `schema`, a bounded batch at a time."""
         held: list[pa.Table] = []

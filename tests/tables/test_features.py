@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from sklearn.preprocessing import RobustScaler, StandardScaler
 
 from daskcluster.errors import InputError
-from daskcluster.tables import FeatureOptions, Features, apply_features, open_table
+from daskcluster.tables import FeatureOptions, Features, apply_features, formats, open_table
 from daskcluster.tables.names import names_an_identifier
 from daskcluster.tables.statistics import Histogram
 
@@ -214,6 +214,15 @@ def test_a_named_text_column_is_one_hot(save, load):
     new = apply_features(open_table([save("x,sex\n1,other\n", "new.csv")]), loaded.features)
     assert "never saw: 'other'" in new.notes[0]
     assert new.source().chunks[0].compute()[0][0, :2].tolist() == [0, 0]
+
+
+@pytest.mark.parametrize("missing", ["mean", "drop"])
+def test_one_hot_chunks_are_bounded_by_their_own_size(missing, save, load, small_parts):
+    codes = np.arange(400) % 50
+    loaded = load(save({"t": [None, *(f"t{c:02}" for c in codes)], "n": "a"}), columns=["t"], missing=missing)
+    np.testing.assert_array_equal(loaded.values[-400:], np.eye(50)[codes])
+    assert [len(values) for values, _ in loaded.chunks] == loaded.data.source().lengths
+    assert max(values.nbytes for values, _ in loaded.chunks) <= 3 * formats.PART_BYTES
 
 
 def test_too_many_categories(save, load):

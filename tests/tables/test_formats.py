@@ -33,6 +33,13 @@ def test_parquet_parts_are_bounded_whatever_the_row_groups(row_group_size, save,
     assert max(values.nbytes for values, _ in loaded.chunks) <= 2 * formats.PART_BYTES
 
 
+def test_a_wide_row_group_is_read_in_slices(save, load, small_parts):
+    x = np.random.default_rng(0).normal(size=(20, 200)).astype(np.float32)
+    loaded = load(save(pd.DataFrame(x).add_prefix("a.").loc[[*range(20)] * 2], "t.parquet"), scale="none")
+    assert len(loaded.chunks) > 1
+    np.testing.assert_array_equal(loaded.values, np.tile(x, (2, 1)))
+
+
 def test_parquet_files_that_differ_in_order_and_width_are_one_table(save, load):
     save({"a": np.int8([5, 1]), "b": np.float32([0.5, 2])}, "in/part.2.parquet")
     save({"b": [7.25], "a": [2**40]}, "in/part.10.parquet")

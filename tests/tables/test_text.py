@@ -45,6 +45,7 @@ VARIANTS = {
     "sep line": lambda f: "sep=;\n" + semicolons(f),
     "empty rows": lambda f: below_header(f, "\n,,,\n   ") + ",,,\n\n",
     "trailing separator": lambda f: clean(f).replace("\n", ",\n"),
+    "trailing separator in the header": lambda f: clean(f).replace("\n", ",\n", 1),
     "padding": lambda f: clean(f).replace(",", " , "),
     "padding before quotes": lambda f: clean(f, quoting=csv.QUOTE_ALL).replace(",", ", "),
     "thousands": lambda f: clean(grouped(f, str)),
@@ -111,6 +112,15 @@ def test_an_ambiguous_file_is_refused_with_a_way_out(text, message, way_out, val
     with pytest.raises(InputError, match=message):
         load(save(text))
     assert load(save(text), read=way_out, scale="none").values.tolist() == values
+
+
+def test_cells_that_only_resemble_numbers_are_unchanged(save, load):
+    path = save('x,items,phone\n0.5,"1,2",612 345 678\n2.5,"3,10",699 000 111\n')
+    with pytest.raises(InputError, match=r"'items' .* commas between digits"):
+        load(path)
+    loaded = load(path, read={"decimal": "point"})
+    assert loaded.features.columns == ["x"]
+    assert (loaded.rows["items"], loaded.rows["phone"]) == (["1,2", "3,10"], ["612 345 678", "699 000 111"])
 
 
 def test_header_row_overrides_the_guess(save, load):

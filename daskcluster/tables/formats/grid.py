@@ -48,6 +48,8 @@ def find_header(grid: Sequence[Sequence[str]], header_row: int | None, file: str
     width = Counter(map(len, data)).most_common(1)[0][0] if data else len(cells)
     if len(cells) == width - 1 and any(len(row) == width and row[-1] for row in data):
         cells = ["", *cells]  # R writes no name above its row names.
+    if not any(cells[width:]):
+        cells = cells[:width]
     cells = cells + [""] * (width - len(cells))
     names = distinct_names(cells)
     blank = frozenset(

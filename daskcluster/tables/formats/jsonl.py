@@ -53,7 +53,7 @@ def open_files(files: Sequence[File], options: ReadOptions) -> formats.Opened:
         _widen(kinds, own, piece.file)
     if not kinds:
         raise InputError(f"{files[0].name} is empty. Check the step that wrote it.")
-    return formats.Opened(pieces, {files[0].name: pa.schema(kinds)})
+    return formats.Opened(pieces, {files[0].name: pa.schema(kinds)}, lines.uncut_notes(pieces))
 
 
 def _columns(piece: Records) -> dict[str, pa.DataType]:

@@ -3,7 +3,7 @@
 import codecs
 import io
 import zipfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import IO, cast
 
@@ -79,6 +79,15 @@ def byte_ranges(file: File, encoding: str) -> list[tuple[int, int] | None]:
     if file.size <= formats.PART_BYTES or file.compression or encoding not in ("utf-8", "cp1252"):
         return [None]
     return list(formats.even_cuts(file.size, formats.PART_BYTES))
+
+
+def uncut_notes(pieces: Sequence[formats.Piece]) -> list[str]:
+    return [
+        f"{piece.file.name} can only be read from its start, so one worker reads it and must hold its "
+        "features. Plain UTF-8 lines, several smaller files or Parquet are read in parallel."
+        for piece in pieces
+        if piece.size > 10 * formats.PART_BYTES
+    ][:1]
 
 
 def read_blocks(

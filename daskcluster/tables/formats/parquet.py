@@ -18,6 +18,7 @@ from daskcluster.tables.options import ReadOptions
 _VALUE_BYTES = {"BOOLEAN": 1, "INT32": 4, "FLOAT": 4}
 # A slice of a row group must decode the rows before it, so only groups well over a part's size are sliced.
 _WHOLE_GROUP_PARTS = 3
+_COLUMNS_AT_ONCE = 128
 
 
 @dataclass(frozen=True)
@@ -35,21 +36,44 @@ class RowGroups:
             names = parquet.schema_arrow.names
             full = all(_has_full_column(parquet.metadata.row_group(group)) for group in self.groups)
             wanted = list(match_columns(columns, names).values())
-            position = 0
-            for batch in parquet.iter_batches(
-                batch_size=max(1, (self.stop - self.start) * formats.BATCH_BYTES // max(1, self.size)),
-                row_groups=list(self.groups),
-                columns=wanted if full and wanted and names == distinct_names(names) else None,
-                use_threads=False,
-            ):
-                first, position = position, position + len(batch)
-                if position > self.start:
-                    skip = max(0, self.start - first)
-                    rows = pa.Table.from_batches([batch.slice(skip, self.stop - first - skip)])
-                    rows = rows.rename_columns(distinct_names(rows.column_names))
-                    yield rows if full else without_empty_rows(rows)
-                if position >= self.stop:
-                    break
+            if not (full and wanted and names == distinct_names(names)):
+                wanted = names
+            wide = len(wanted) > _COLUMNS_AT_ONCE and len(set(wanted)) == len(wanted)
+            for rows in self._by_columns(parquet, wanted) if wide else self._by_rows(parquet, wanted):
+                rows = rows.rename_columns(distinct_names(rows.column_names))
+                yield rows if full else without_empty_rows(rows)
+
+    def _rows_in(self, size: int) -> int:
+        return max(1, (self.stop - self.start) * size // max(1, self.size))
+
+    def _by_rows(self, parquet: pq.ParquetFile, columns: list[str]) -> Iterator[pa.Table]:
+        position = 0
+        for batch in parquet.iter_batches(
+            self._rows_in(formats.BATCH_BYTES),
+            list(self.groups),
+            None if columns == parquet.schema_arrow.names else columns,
+            use_threads=False,
+        ):
+            first, position = position, position + len(batch)
+            if position > self.start:
+                skip = max(0, self.start - first)
+                yield pa.Table.from_batches([batch.slice(skip, self.stop - first - skip)])
+            if position >= self.stop:
+                break
+
+    def _by_columns(self, parquet: pq.ParquetFile, columns: list[str]) -> Iterator[pa.Table]:
+        """The reader holds a page of each column, up to 1 MB, so thousands of them cannot be open at once."""
+        arrays: dict[str, pa.ChunkedArray] = {}
+        for start in range(0, len(columns), _COLUMNS_AT_ONCE):
+            batches = list(self._by_rows(parquet, columns[start : start + _COLUMNS_AT_ONCE]))
+            if not batches:
+                return
+            some = pa.concat_tables(batches).combine_chunks()
+            arrays.update(zip(some.column_names, some.columns, strict=True))
+        rows = pa.table(arrays)
+        # Larger batches than usual, as each costs some time per column.
+        for start, stop in formats.even_cuts(rows.num_rows, self._rows_in(formats.PART_BYTES)):
+            yield rows.slice(start, stop - start)
 
 
 def open_files(files: Sequence[File], options: ReadOptions) -> formats.Opened:
@@ -63,7 +87,13 @@ def open_files(files: Sequence[File], options: ReadOptions) -> formats.Opened:
                 schemas[file.name] = last = schema
             pieces += cut
     index = (schemas[files[0].name].pandas_metadata or {}).get("index_columns", [])
-    return formats.Opened(pieces, schemas, row_labels=[name for name in index if isinstance(name, str)])
+    notes = [
+        f"{piece.file.name} has row groups of gigabytes, which are slow to read in parts. "
+        "Row groups of about 100 MB would be several times faster."
+        for piece in pieces
+        if piece.start > 10 * (piece.stop - piece.start)
+    ]
+    return formats.Opened(pieces, schemas, notes[:1], [name for name in index if isinstance(name, str)])
 
 
 @contextmanager
@@ -88,7 +118,7 @@ def _inspect(file: File) -> tuple[pa.Schema, list[RowGroups]]:
     pieces: list[RowGroups] = []
     for index in range(footer.num_row_groups):
         group = footer.row_group(index)
-        rows, size = group.num_rows, _decoded_size(group)
+        rows, size = group.num_rows, sum(_decoded_size(group.column(c)) for c in range(group.num_columns))
         last = pieces[-1] if pieces else None
         if size > _WHOLE_GROUP_PARTS * formats.PART_BYTES:
             for start, stop in formats.even_cuts(rows, rows * 2 * formats.PART_BYTES // size):
@@ -104,13 +134,12 @@ def _inspect(file: File) -> tuple[pa.Schema, list[RowGroups]]:
     return pa.schema([field.with_name(name) for field, name in fields], schema.metadata), pieces
 
 
-def _decoded_size(group: pq.RowGroupMetaData) -> int:
-    # The footer's own total counts encoded bytes, which a dictionary makes far fewer.
-    chunks = map(group.column, range(group.num_columns))
-    return sum(
-        max(chunk.total_uncompressed_size, chunk.num_values * _VALUE_BYTES.get(chunk.physical_type, 8))
-        for chunk in chunks
-    )
+def _decoded_size(chunk: pq.ColumnChunkMetaData) -> int:
+    # The footer's own figure counts encoded bytes, which a dictionary makes far fewer.
+    width = _VALUE_BYTES.get(chunk.physical_type, 8)
+    if chunk.physical_type == "BYTE_ARRAY" and (ends := chunk.statistics) is not None and ends.has_min_max:
+        width += (len(ends.min_raw) + len(ends.max_raw)) // 2
+    return int(max(chunk.total_uncompressed_size, chunk.num_values * width))
 
 
 def _has_full_column(group: pq.RowGroupMetaData) -> bool:

@@ -21,7 +21,7 @@ from daskcluster.tables.spelling import looks_like_number, with_decimal_points
 
 # On a tie the comma loses, as it also occurs within numbers and sentences.
 _SEPARATORS = "\t;|,"
-_END = "end of block"
+_END = "end-of-block-5f0c9e7a"
 _LINE_END = re.compile(rb"\r\n|\n|\r")
 
 
@@ -89,7 +89,7 @@ def open_files(files: Sequence[File], options: ReadOptions) -> formats.Opened:
         layout = first if file is files[0] else _examine(file, options) if size > formats.PART_BYTES else None
         for span in lines.byte_ranges(file, layout.encoding) if layout else [None]:
             pieces.append(TextPiece(file, span[1] - span[0] if span else size, options, model, layout, span))
-    notes = list(first.header.notes)
+    notes = [*first.header.notes, *lines.uncut_notes(pieces)]
     if first.encoding == "cp1252" and options.encoding is None:
         notes.append(f"Read {files[0].name} as Windows-1252; if its letters look wrong, pass --encoding.")
     schema = pa.schema(dict.fromkeys(first.columns, pa.string()))
