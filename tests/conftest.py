@@ -1,6 +1,7 @@
 import os
 from pathlib import Path
 
+import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -40,3 +41,27 @@ def client(scheduler_address):
 
     with Client(scheduler_address) as client:
         yield client
+
+
+@pytest.fixture(scope="session")
+def blobs():
+    """Makes rows in overlapping groups of unequal sizes."""
+
+    def make(n_rows=2000, n_features=3, n_groups=5, seed=0, spread=1.0):
+        random = np.random.default_rng(seed)
+        centers = random.normal(scale=3, size=(n_groups, n_features))
+        groups = random.choice(n_groups, n_rows, p=random.dirichlet(np.full(n_groups, 4)))
+        return centers[groups] + random.normal(scale=spread, size=(n_rows, n_features))
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def squares():
+    """Every squared distance from rows to centers, the naive way."""
+    return lambda X, centers: np.square(np.asarray(X, np.float64)[:, None] - centers).sum(axis=2)
+
+
+@pytest.fixture(params=["auto", "lloyd", "macqueen", "hartigan-wong"])
+def algorithm(request):
+    return request.param

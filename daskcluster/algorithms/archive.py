@@ -2,6 +2,7 @@
 
 import json
 import zipfile
+from io import BytesIO
 from typing import IO, Any
 
 import numpy as np
@@ -65,7 +66,10 @@ def read_model(file: IO[bytes]) -> tuple[Model, dict[str, Any], Arrays]:
 
 
 def _read_entries(file: IO[bytes]) -> Arrays:
-    with zipfile.ZipFile(file) as archive:
+    if not zipfile.is_zipfile(file):
+        raise ValueError("it is no complete zip archive")
+    file.seek(0)
+    with zipfile.ZipFile(BytesIO(file.read())) as archive:
         if (size := sum(entry.file_size for entry in archive.infolist())) > _MOST_BYTES:
             raise ValueError(f"it would take {size / 1e9:.1f} GB, above the limit of {_MOST_BYTES / 1e9:.1f}")
         if damaged := archive.testzip():

@@ -71,22 +71,23 @@ def _on_boundaries(rows: Rows, centers: np.ndarray, size: int, run: Run) -> Roun
             _margins(probe, centers), min(1.2 * size / rows.survey.n_weighted, 1), method="higher"
         )
         boundary = rows.map_reduce(_pick_boundary, centers, size, np.nextafter(widest, np.inf)).block
-        sums = refine(boundary, sums, centers, rows.grid)
+        labels = nearest(boundary.data, as_panel(centers))
+        sums = refine(boundary, labels, sums, centers, rows.grid, _LOCAL_CYCLES)
         moved = centers_of(sums, centers, rows.cosine)
         rounds.record(error_at(moved, sums, centers), np.array_equal(moved, centers), centers=moved)
     return rounds
 
 
-def refine(block: Block, sums: Sums, centers: np.ndarray, grid: np.ndarray) -> Sums:
-    """The sums of all rows at their nearest `centers`, after the moves that those in `block` can gain by."""
-    before = nearest(block.data, as_panel(centers))
-    partition = new_partition(before, sums.means(centers), sums.weights)
-    for _ in range(_LOCAL_CYCLES):
+def refine(
+    block: Block, labels: np.ndarray, sums: Sums, anchors: np.ndarray, grid: np.ndarray, cycles: int
+) -> Sums:
+    """The sums of all rows, after the moves by which those in `block`, which have `labels`, can gain."""
+    partition = new_partition(labels, sums.means(anchors), sums.weights)
+    for _ in range(cycles):
         if not optimal_transfer(block.data, partition):
             break
         quick_transfer(block.data, partition, _QUICK_SWEEPS)
-    left, joined = (sums_of(block.data, labels, centers, grid) for labels in (before, partition.labels))
-    return sums.after_move(left, joined)
+    return sums.after_move(*(sums_of(block.data, each, anchors, grid) for each in (labels, partition.labels)))
 
 
 def _margins(block: Block, centers: np.ndarray) -> np.ndarray:

@@ -1,8 +1,10 @@
 """Lloyd's algorithm: each row to its nearest center, each center to its rows' mean, and again."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
-from daskcluster.algorithms.model import Fit
+from daskcluster.algorithms.model import Fit, Step
 from daskcluster.algorithms.run import Rounds, Run
 from daskcluster.algorithms.tally import as_fit, centers_of, error_at, farthest, measure_filled, tally
 from daskcluster.engine.block import Block
@@ -14,7 +16,8 @@ _TOLERANCE = 1e-5
 _CANCELLATION = 1e-4
 
 
-def lloyd(rows: Rows, centers: np.ndarray, run: Run) -> Fit:
+def lloyd(rows: Rows, centers: np.ndarray, run: Run, earlier: Sequence[Step] = ()) -> Fit:
+    """Iterate from `centers`, to which the `earlier` steps have led."""
     # Squared distances are summed around anchors that stay put, so that a round need not revisit the rows
     # which keep their cluster. The error around the moving centers follows by subtraction.
     rounds = Rounds(run, "lloyd", run.settings.tolerance(_TOLERANCE), centers=centers, anchors=centers)
@@ -34,9 +37,12 @@ def lloyd(rows: Rows, centers: np.ndarray, run: Run) -> Fit:
                 centers, moved, anchors = (
                     np.delete(array, vacant, axis=0) for array in (centers, moved, anchors)
                 )
+        if not rounds.errors:
+            rounds.before = earlier[-1].error if earlier else sums.error
         rounds.record(error, np.array_equal(moved, centers), centers=moved, anchors=anchors)
     centers, sums = measure_filled(rows, rounds.state["centers"], run.settings.empty)
-    return as_fit(rows, centers, sums, rounds.steps, len(rounds.errors), rounds.converged)
+    steps = [*earlier, *rounds.steps]
+    return as_fit(rows, centers, sums, steps, sum(step.stage == "lloyd" for step in steps), rounds.converged)
 
 
 def _relocated(sums: Sums, homes: Block, centers: np.ndarray, vacant: np.ndarray, grid: np.ndarray) -> Sums:

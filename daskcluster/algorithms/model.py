@@ -96,10 +96,12 @@ class Fit:
 
     def predict(self, values: np.ndarray, start: int) -> np.ndarray:
         """The clusters of fitted rows, the first of which stood at position `start`."""
-        labels = self.model.predict(values, start)
+        return self.with_exceptions(self.model.predict(values, start), start)
+
+    def with_exceptions(self, labels: np.ndarray, start: int) -> np.ndarray:
         if self.exceptions is not None:
             positions, others = self.exceptions
-            here = slice(*np.searchsorted(positions, [start, start + len(values)]))
+            here = slice(*np.searchsorted(positions, [start, start + len(labels)]))
             labels[positions[here] - start] = others[here]
         return labels
 

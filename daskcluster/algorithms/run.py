@@ -41,6 +41,7 @@ class Rounds:
         self._checkpoints = run.monitor if resumable else SILENT
         self.state = dict(self._checkpoints.load(stage) or start)
         self.errors = list(self.state.pop("errors", ()))
+        self.before = np.inf  # the error ahead of the first round, where that is known
         self.converged = bool(self.state.pop("converged", False))
 
     @property
@@ -54,7 +55,7 @@ class Rounds:
 
     def record(self, error: float, settled: bool, **state: np.ndarray) -> None:
         """End a round. It is `settled` if another would change nothing."""
-        slow = self._tol > 0 and bool(self.errors) and self.errors[-1] - error <= self._tol * error
+        slow = self._tol > 0 and (self.errors or [self.before])[-1] - error <= self._tol * error
         self.converged, self.state = settled or slow, state
         self.errors.append(error)
         self._checkpoints.save(

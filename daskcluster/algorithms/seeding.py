@@ -2,20 +2,21 @@
 
 import numpy as np
 
+from daskcluster.algorithms.coreset import Importance, assign, draw_important
 from daskcluster.algorithms.run import Run
 from daskcluster.algorithms.tally import centers_of, measure, unit_rows
 from daskcluster.engine.block import Block
-from daskcluster.engine.gather import Picked, draw, expected, pick
+from daskcluster.engine.gather import Picked, pick
 from daskcluster.engine.rows import Rows
 from daskcluster.engine.survey import LARGEST_VALUE
 from daskcluster.errors import InputError
 from daskcluster.kernels.columns import as_columns, try_candidates
 from daskcluster.kernels.draws import uniforms
-from daskcluster.kernels.nearest import as_panel, distances_to, nearest
 from daskcluster.kernels.simd import COLUMN_BLOCK
 from daskcluster.kernels.sums import Sums, sums_of
 
 _PARALLEL_ROUNDS = 3
+_MOST_GREEDY = 200
 
 
 def seed_centers(rows: Rows, run: Run) -> np.ndarray:
@@ -97,42 +98,37 @@ def plus_plus(sample: Block, k: int, random: np.random.Generator) -> np.ndarray:
     return np.array(seeds)
 
 
+def quick_seeds(sample: Block, k: int, random: np.random.Generator) -> np.ndarray:
+    """As `plus_plus`, but many seeds are drawn in growing batches, so that thousands take a moment."""
+    seeds = plus_plus(sample, k if k <= _MOST_GREEDY else 1, random)
+    squares = assign(sample, seeds)[1] if len(seeds) < k else np.zeros(len(sample))
+    while len(seeds) < k and len(wanted := np.flatnonzero(stakes := squares * sample.row_weights)):
+        batch = min(len(seeds) // 4 + 1, k - len(seeds), len(wanted))
+        with np.errstate(over="ignore"):
+            keys = random.exponential(size=len(wanted)) / stakes[wanted]
+        new = np.unique(sample.points(wanted[np.argsort(keys, kind="stable")[:batch]]), axis=0)
+        seeds, squares = np.concatenate([seeds, new]), np.minimum(squares, assign(sample, new)[1])
+    return seeds
+
+
+def gather_coreset(rows: Rows, size: int, n_rough: int, run: Run) -> Block:
+    """All rows if they fit `size`, else a sample that holds even a tiny far group, in two passes."""
+    if rows.n_rows <= size:
+        return rows.gather(size, run.seed("sample"))
+    sample = rows.gather(max(size // 8, n_rough), run.seed("sample"))
+    if rows.survey.n_weighted <= size:
+        return rows.gather(size, run.seed("sample"))
+    rough = quick_seeds(sample, n_rough, run.random("rough seeds"))
+    importance = Importance.estimate(sample, *assign(sample, rough), len(rough))
+    return rows.map_reduce(draw_important, rough, importance, size, run.seed("coreset")).block or sample
+
+
 def _plus_plus_on_sample(rows: Rows, k: int, run: Run) -> np.ndarray:
-    size = _sample_size(rows, run)
-    sample = rows.gather(size, run.seed("sample"))
-    if rows.survey.n_weighted > size:
-        rough = plus_plus(sample.part(0, max(size // 8, k)), k, run.random("rough seeds"))
-        rates = misfit_rates(rows, sample, rough, size)
-        sample = rows.map_reduce(draw_misfits, rough, rates, size, run.seed("misfits")).block
-    return plus_plus(sample, k, run.random("seeds"))
+    return plus_plus(gather_coreset(rows, _sample_size(rows, run), k, run), k, run.random("seeds"))
 
 
 def _sample_size(rows: Rows, run: Run) -> int:
     return min(run.settings.most_gathered(rows.n_features), max(2**15, 32 * run.settings.n_clusters))
-
-
-def squares_to(block: Block, centers: np.ndarray) -> np.ndarray:
-    """Each row's squared distance to its nearest center."""
-    return distances_to(block.data, centers, nearest(block.data, as_panel(centers)))
-
-
-def misfit_rates(rows: Rows, sample: Block, centers: np.ndarray, size: int) -> tuple[float, float]:
-    """Chances per unit of weight and of error that draw about `size` rows, half of them for each."""
-    mean_square = float(np.average(squares_to(sample, centers), weights=sample.row_weights))
-    per_weight = 0.45 * expected(size) / rows.survey.weight
-    return per_weight, per_weight / max(mean_square, 1e-250)
-
-
-def draw_misfits(
-    block: Block, centers: np.ndarray, rates: tuple[float, float], size: int, seed: int
-) -> Picked:
-    """A sample that favours the rows which `centers` fit badly, so that it holds even a tiny far group.
-
-    This is a coreset by importance sampling (Bachem, Lucic and Krause, 2018).
-    """
-    with np.errstate(over="ignore"):
-        chances = np.minimum(rates[0] + rates[1] * squares_to(block, centers), 1e200) * block.row_weights
-    return draw(block, chances, size, seed)
 
 
 def _parallel(rows: Rows, k: int, run: Run) -> np.ndarray:
@@ -151,5 +147,5 @@ def _pick_far(block: Block, centers: np.ndarray, count: int, seed: int) -> Picke
     """Rows in proportion to their error: the lowest of uniform numbers divided by it need no total."""
     with np.errstate(divide="ignore", over="ignore"):
         return pick(
-            block, uniforms(block.positions(), seed) / (squares_to(block, centers) * block.row_weights), count
+            block, uniforms(block.positions(), seed) / (assign(block, centers)[1] * block.row_weights), count
         )

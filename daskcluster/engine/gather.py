@@ -1,8 +1,8 @@
 """Bringing a bounded number of rows to one process: those with the lowest keys."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -14,6 +14,7 @@ class _Part(NamedTuple):
     keys: np.ndarray
     positions: np.ndarray
     weights: np.ndarray
+    chances: np.ndarray
     values: np.ndarray
 
 
@@ -25,18 +26,20 @@ class Picked:
     size: int
     cosine: bool
 
-    def __add__(self, other: "Picked") -> "Picked":
-        both = Picked(self.parts + other.parts, self.size, self.cosine)
+    def __add__(self, other: Self) -> Self:
+        both = replace(self, parts=self.parts + other.parts)
         overfull = sum(len(part.keys) for part in both.parts) > self.size
-        return Picked([both._sorted], self.size, self.cosine) if overfull else both
+        return replace(self, parts=[both._sorted]) if overfull else both
 
     @cached_property
     def _sorted(self) -> _Part:
         whole = _Part(*map(np.concatenate, zip(*self.parts, strict=True)))
+        self.parts[:] = [whole]  # frees the parts before the next copy is made
         order = np.argsort(whole.keys)
         if not np.diff(whole.keys[order]).all():
             order = np.lexsort((whole.positions, whole.keys))
-        return _Part(*(field.take(order[: self.size], axis=0) for field in whole))
+        self.parts[:] = [_Part(*(field.take(order[: self.size], axis=0) for field in whole))]
+        return self.parts[0]
 
     @property
     def keys(self) -> np.ndarray:
@@ -49,33 +52,50 @@ class Picked:
     @property
     def block(self) -> Block:
         """The rows by rising key, as a data set of their own."""
-        weights = self._sorted.weights
-        return Block.of(self._sorted.values, None if (weights == 1).all() else weights, self.cosine)
+        return self._as_block(self._sorted.weights)
+
+    def _as_block(self, weights: np.ndarray) -> Block:
+        return Block.of(
+            self._sorted.values[: len(weights)], None if (weights == 1).all() else weights, self.cosine
+        )
 
 
-def pick(
-    block: Block, keys: np.ndarray, size: int, below: float = np.inf, chances: np.ndarray | float = 1.0
-) -> Picked:
-    """Rows of any weight whose keys are lowest, and `below`. Their weights are divided by `chances`."""
+class Drawn(Picked):
+    """A priority sample (Duffield, Lund and Thorup, 2007), whose weights make up for the rows left out."""
+
+    @property
+    def block(self) -> Block:
+        """The rows; in random order if their chances were equal. One spare row tells where the draw ended."""
+        rows, size = self._sorted, self.size - 1
+        cutoff = rows.keys[size] if len(rows.keys) > size else 1.0
+        return self._as_block(rows.weights[:size] / np.minimum(rows.chances[:size] * cutoff, 1))
+
+
+def pick(block: Block, keys: np.ndarray, size: int, below: float = np.inf) -> Picked:
+    """The rows of any weight whose keys are lowest, and `below`."""
+    return Picked([_lowest(block, keys, size, below, 1.0)], size, block.cosine)
+
+
+def draw(block: Block, chances: np.ndarray | float, size: int, seed: int) -> Drawn:
+    """Each row with its own chance, or with a smaller one in proportion if that gives more than `size`."""
+    with np.errstate(divide="ignore"):
+        keys = uniforms(block.positions(), seed) / chances
+    return Drawn([_lowest(block, keys, size + 1, 1.0, chances)], size + 1, block.cosine)
+
+
+def _lowest(block: Block, keys: np.ndarray, size: int, below: float, chances: np.ndarray | float) -> _Part:
     wanted = keys < below
     rows = np.flatnonzero(wanted & (block.data.weights > 0) if block.data.weights.size else wanted)
     if len(rows) > size:
         rows = rows[keys[rows] <= np.partition(keys[rows], size - 1)[size - 1]]
         rows = rows[np.argsort(keys[rows], kind="stable")[:size]]
-    weights = block.row_weights[rows] / np.minimum(np.broadcast_to(chances, len(block))[rows], 1)
     values = block.values.take(rows, axis=0) if block.values.flags.c_contiguous else block.values[rows]
-    return Picked(
-        [_Part(keys[rows], block.positions(rows), weights, np.ascontiguousarray(values))], size, block.cosine
+    chances = np.broadcast_to(chances, len(block))[rows]
+    return _Part(
+        keys[rows], block.positions(rows), block.row_weights[rows], chances, np.ascontiguousarray(values)
     )
 
 
-def draw(block: Block, chances: np.ndarray | float, size: int, seed: int) -> Picked:
-    """Each row with its own chance, weighted up by that chance's inverse, in random order."""
-    with np.errstate(divide="ignore"):
-        keys = uniforms(block.positions(), seed) / np.minimum(chances, 1)
-    return pick(block, keys, size, below=1, chances=chances)
-
-
 def expected(size: int) -> float:
-    """How many rows to aim for, so that a draw seldom has more than `size`."""
+    """How many rows to aim for, so that a draw seldom has to be cut down to `size`."""
     return max(size - 2 * size**0.5, size / 2)

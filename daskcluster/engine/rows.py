@@ -7,7 +7,7 @@ from typing import Any, Self, TypeVar
 import numpy as np
 
 from daskcluster.engine.block import Block
-from daskcluster.engine.gather import Picked, draw, expected, pick
+from daskcluster.engine.gather import Drawn, Picked, draw, expected, pick
 from daskcluster.engine.graphs import OnGraph
 from daskcluster.engine.placement import place
 from daskcluster.engine.source import Source, count_rows
@@ -90,7 +90,7 @@ class Rows:
     def gather(self, size: int, seed: int) -> Block:
         """The rows of any weight if they fit `size`, else a sample whose weights make up for the others.
 
-        They come shuffled, so that any first part is a sample too.
+        Unless the weights are very uneven they come shuffled, so that any first part is a sample too.
         """
         chance = 1.0 if self.n_rows <= size else expected(size) / self.n_rows
         sample = self.map_reduce(_draw_by_weight, size, seed, chance, 0.0)
@@ -132,5 +132,5 @@ def _pick_first(block: Block, size: int) -> Picked:
     return pick(block, block.positions(), size)
 
 
-def _draw_by_weight(block: Block, size: int, seed: int, per_row: float, per_weight: float) -> Picked:
+def _draw_by_weight(block: Block, size: int, seed: int, per_row: float, per_weight: float) -> Drawn:
     return draw(block, per_row + per_weight * block.row_weights if per_weight else per_row, size, seed)

@@ -29,6 +29,10 @@ def is_lazy(value: Any) -> bool:
     return "dask" in sys.modules and sys.modules["dask"].is_dask_collection(value)
 
 
+def column_names(X: Any) -> list[str] | None:
+    return [str(name) for name in X.columns] if hasattr(X, "columns") and X.ndim == 2 else None
+
+
 def float_type(*dtypes: Any) -> np.dtype:
     """float32 if it holds every value of these types exactly, else float64."""
     plain = [getattr(dtype, "numpy_dtype", dtype) for dtype in dtypes]
@@ -69,7 +73,7 @@ def _require_numbers(frame: Any) -> None:
 
 
 def as_source(X: Any, sample_weight: Any = None) -> Source:
-    names = [str(name) for name in X.columns] if hasattr(X, "columns") else None
+    names = column_names(X)
     if not is_lazy(X):
         values = as_matrix(X)
         weights = None if sample_weight is None else _as_weights(sample_weight, len(values))

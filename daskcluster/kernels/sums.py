@@ -6,6 +6,7 @@ taken out again without a trace. Squared distances, whose range is not known bef
 integers, in one bin per exponent.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -41,7 +42,8 @@ def bins_of(terms: np.ndarray) -> np.ndarray:
 
 
 def total_of(bins: np.ndarray) -> float:
-    return float((bins * _BIN_VALUES).sum())
+    used = np.flatnonzero(bins)
+    return math.fsum(bins.take(used) * _BIN_VALUES.take(used))
 
 
 class Sums(NamedTuple):
@@ -62,6 +64,11 @@ class Sums(NamedTuple):
     @property
     def error(self) -> float:
         return total_of(self.squares)
+
+    def error_above(self, limit: float) -> float:
+        """The part of `error` that comes from rows whose own is above about `limit`."""
+        first_bin = math.frexp(limit)[1] + 1023 if limit else 0
+        return total_of(self.squares * (np.arange(len(self.squares)) >= first_bin)[:, None])
 
     def after_move(self, left: "Sums", joined: "Sums") -> "Sums":
         """These sums once some rows have `left` their clusters and `joined` others."""

@@ -1,0 +1,56 @@
+"""Samples that miss nothing which matters to the error: not even a dozen far rows among millions.
+
+A row's importance is its share of the weight, plus its share of the error around some rough centers, plus
+its share of its own cluster (sensitivity sampling: Bachem, Lucic and Krause, 2018).
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from daskcluster.engine.block import Block
+from daskcluster.engine.gather import Drawn, draw
+from daskcluster.kernels.nearest import as_panel, distances_to, nearest
+
+_TRIMMED = 0.998
+
+
+def assign(block: Block, centers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's nearest center, and the squared distance to it."""
+    labels = nearest(block.data, as_panel(centers))
+    return labels, distances_to(block.data, centers, labels)
+
+
+def error_of(block: Block, centers: np.ndarray) -> float:
+    return float((assign(block, centers)[1] * block.row_weights).sum())
+
+
+class Importance(NamedTuple):
+    """What makes the importance of a row, per unit of its weight. Over all rows it adds up to about 1."""
+
+    per_cluster: np.ndarray
+    per_square: float
+
+    @classmethod
+    def estimate(cls, sample: Block, labels: np.ndarray, squares: np.ndarray, k: int) -> "Importance":
+        weights = sample.row_weights
+        cluster_weights = np.maximum(np.bincount(labels, weights, k), weights.min())
+        # The worst rows stay out of the total, lest one huge value hide every lesser outlier.
+        errors, usual = weights * squares, int(_TRIMMED * len(squares)) or 1
+        error = np.partition(errors, usual - 1)[:usual].sum()
+        return cls(0.6 / weights.sum() + 0.1 / (k * cluster_weights), 0.3 / max(error, 1e-200))
+
+    def of(self, block: Block, labels: np.ndarray, squares: np.ndarray) -> np.ndarray:
+        with np.errstate(over="ignore"):
+            return np.minimum(self.per_cluster[labels] + self.per_square * squares, 1e240) * block.row_weights
+
+
+def draw_important(block: Block, centers: np.ndarray, importance: Importance, size: int, seed: int) -> Drawn:
+    return draw(block, 0.9 * size * importance.of(block, *assign(block, centers)), size, seed)
+
+
+def spread_out(sample: Block, importances: np.ndarray, batch: int, random: np.random.Generator) -> Block:
+    """The same weighted rows, shuffled, with the important ones split into copies that every batch meets."""
+    copies = np.clip(importances * len(sample) / 3, 1, max(3 * len(sample) // batch, 1)).astype(np.int64)
+    rows = random.permutation(np.repeat(np.arange(len(sample)), copies))
+    return Block.of(sample.values.take(rows, axis=0), (sample.row_weights / copies)[rows], sample.cosine)

@@ -1,0 +1,171 @@
+"""The search for good centers on a gathered sample.
+
+Centers follow batches of rows, as running means that forget (MacQueen's rule in batches), at first quickly
+and in the end hardly at all. Each cluster also tracks its best split into two halves. Now and then the
+centers that are least use go to split the clusters that gain most, which leads out of the local minima
+that trap Lloyd's algorithm. Related work: Sculley 2010; Fritzke's LBG-U, 1997; Bessa et al., e-means, 2026.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from daskcluster.algorithms.coreset import Importance, assign, error_of, spread_out
+from daskcluster.algorithms.run import Run
+from daskcluster.algorithms.seeding import quick_seeds
+from daskcluster.algorithms.tally import unit_rows
+from daskcluster.engine.block import Block
+from daskcluster.engine.gather import draw
+from daskcluster.engine.threads import in_parallel
+from daskcluster.kernels.batches import USE, WEIGHT, sum_batch
+from daskcluster.kernels.nearest import as_panel, new_tile
+
+_FORGETTING = 0.7  # the share of a running mean that the first steps forget
+_MOMENTUM = 0.5
+_SWAPPING = 0.6  # the part of the search in which centers are swapped; the rest lets them settle
+_SWAP_EVERY = 5
+_MOST_SWAPPED = 0.2
+_DARING = 1.5  # early swaps may cost this much more than they gain, as neighbours then make up for it
+_RECENT = 0.6  # what each step keeps of the figures by which swaps are judged
+_RESPLIT = 0.3  # the chance that a cluster tries a new split, after each round of swaps
+_SPARE_NANOSECONDS = 2e7  # of arithmetic that even the smallest problem gets
+
+
+class Effort(NamedTuple):
+    """How long to search. It follows from the shape of the problem alone, never from the machine."""
+
+    batch: int
+    steps: int
+    slices: int  # of a batch, for threads
+    chains: int  # independent searches, the best of which wins
+
+    @classmethod
+    def suited_to(cls, n_rows: int, n_features: int, k: int) -> "Effort":
+        cost = 15 + 0.6 * n_features + 0.025 * k * (n_features + 4)  # nanoseconds per row, roughly
+        chains = 3 if 2**12 < n_rows <= 2**15 and cost < 100 else 1
+        visits = max(min(5 * n_rows, 2400 * k), min(1.5 * n_rows, 10_000 * k))
+        visits = max(visits, min(_SPARE_NANOSECONDS / cost / chains, 40 * n_rows))
+        batch = int(max(k * np.clip(visits / (100 * k), 12, 64), min(2048, n_rows // 2)))
+        slices = 2 ** int(np.searchsorted([4e5, 4e6, 3e7], batch * cost))
+        return cls(batch, int(np.clip(visits / batch, 40, 300)), slices, chains)
+
+
+def search(sample: Block, start: np.ndarray | None, run: Run, n_rows: int | None = None) -> np.ndarray:
+    """Centers for a sample of `n_rows` rows, found from those of `start` or from fresh seeds."""
+    random = run.random("search")
+    k = run.settings.n_clusters if start is None else len(start)
+    effort = Effort.suited_to(n_rows or len(sample), sample.values.shape[1], k)
+    rough = _seeds(sample, min(k, 16), 512, 1 / len(sample), random) if start is None else start
+    labels, squares = assign(sample, rough)
+    importances = Importance.estimate(sample, labels, squares, len(rough)).of(sample, labels, squares)
+    shuffled = spread_out(sample, importances, effort.batch, random)
+    found = [] if start is None else [start]
+    for _ in range(effort.chains):
+        seeds = _seeds(sample, k, 8 * k + 256, importances, random) if start is None else start
+        found.append(_Chain(shuffled, seeds, effort, random).run(run))
+    return found[0] if len(found) == 1 else min(found, key=lambda centers: error_of(sample, centers))
+
+
+def _seeds(sample: Block, k: int, size: int, shares: Any, random: np.random.Generator) -> np.ndarray:
+    if len(sample) > size:
+        sample = draw(sample, 2.0 * size * shares, size, int(random.integers(2**63))).block or sample
+    return np.resize(quick_seeds(sample, k, random), (k, sample.values.shape[1]))
+
+
+class _Chain:
+    def __init__(
+        self, sample: Block, centers: np.ndarray, effort: Effort, random: np.random.Generator
+    ) -> None:
+        self._sample, self._effort, self._random = sample, effort, random
+        k, d = centers.shape
+        self._position = int(random.integers(len(sample)))
+        self._centers = centers.copy()
+        self._velocities = np.zeros((k, d))
+        self._weights = np.zeros(k)
+        self._halves = np.empty((k, 2, d))
+        self._recent = np.zeros((k, 2, d + 2))  # the figures of each half
+        self._split_anew(np.arange(k))
+
+    def run(self, run: Run) -> np.ndarray:
+        for step in range(self._effort.steps):
+            progress = step / self._effort.steps
+            swapping = progress < _SWAPPING and len(self._centers) > 2
+            figures = self._sum_batch(swapping)
+            self._follow(figures[:, 0] + figures[:, 1], _FORGETTING * (1 + np.cos(np.pi * progress)) / 2)
+            if swapping:
+                self._follow_halves(figures)
+            if step % _SWAP_EVERY == _SWAP_EVERY - 1:
+                run.monitor.report("search", step + 1)
+                if run.deadline.passed:
+                    break
+                if swapping:
+                    self._swap(daring=_DARING + (1 - _DARING) * progress / _SWAPPING)
+        return self._centers
+
+    def _sum_batch(self, by_halves: bool) -> np.ndarray:
+        (k, d), (batch, _, slices, _) = self._centers.shape, self._effort
+        panel, halves = as_panel(self._centers), self._halves.reshape(-1, d)[: 2 * k * by_halves]
+
+        def sum_slice(number: int) -> np.ndarray:
+            start, stop = (self._position + batch * end // slices for end in (number, number + 1))
+            figures = np.zeros((2 * k, d + 2))
+            sum_batch(self._sample.data, start, stop, panel, new_tile(panel), halves, figures)
+            return figures
+
+        first, *others = in_parallel(sum_slice, range(slices))
+        self._position += batch
+        return sum(others, first).reshape(k, 2, -1)
+
+    def _follow(self, figures: np.ndarray, forgetting: float) -> None:
+        self._weights = (1 - forgetting) * self._weights + figures[:, WEIGHT]
+        pulls = figures[:, :WEIGHT] - figures[:, WEIGHT, None] * self._centers
+        self._velocities = _MOMENTUM * self._velocities + _share(pulls, self._weights[:, None])
+        moved = self._centers + self._velocities
+        self._centers = unit_rows(moved, self._centers) if self._sample.cosine else moved
+
+    def _follow_halves(self, figures: np.ndarray) -> None:
+        self._recent = _RECENT * self._recent + figures
+        weights = self._recent[:, :, WEIGHT, None]
+        np.divide(self._recent[:, :, :WEIGHT], weights, out=self._halves, where=weights > 0)
+
+    def _swap(self, daring: float) -> None:
+        """Pair the centers of least use with the clusters that gain most by a split, while that pays."""
+        centers, halves, k = self._centers, self._halves, len(self._centers)
+        sides, uses = self._recent[:, :, WEIGHT], self._recent[:, :, USE].sum(axis=1)
+        weights = sides.sum(axis=1)
+        gains = _merging_cost(sides[:, 0], sides[:, 1], np.square(halves[:, 0] - halves[:, 1]).sum(axis=1))
+        widest, touched = iter(np.argsort(-gains, kind="stable")), np.zeros(k, bool)
+        for spare in np.argsort(uses, kind="stable")[: max(int(_MOST_SWAPPED * k), 2)]:
+            squares = np.einsum("ij,ij->i", gaps := centers - centers[spare], gaps)
+            squares[spare] = np.inf
+            heir = squares.argmin()
+            if touched[spare] or touched[heir]:
+                continue
+            wide = next((j for j in widest if not touched[j] and j not in (spare, heir)), None)
+            cost = min(uses[spare], _merging_cost(weights[spare], weights[heir], squares[heir]))
+            if wide is None or daring * gains[wide] <= cost:
+                break
+            centers[heir] -= gaps[heir] * _share(weights[spare], weights[spare] + weights[heir])
+            centers[[spare, wide]] = halves[wide]
+            self._weights[[spare, wide]] = sides[wide] * (1 - _RECENT)
+            touched[[spare, heir, wide]] = True
+        self._velocities[touched] = 0
+        self._split_anew(
+            np.flatnonzero(touched | (sides.min(axis=1) == 0) | (self._random.random(k) < _RESPLIT))
+        )
+
+    def _split_anew(self, clusters: np.ndarray) -> None:
+        """Halve clusters at their centers, across random directions in which the rows vary."""
+        ends = self._sample.points(self._random.integers(len(self._sample), size=2 * len(clusters)))
+        directions = (ends[::2] - ends[1::2]) * 1e-3
+        self._halves[clusters] = self._centers[clusters, None] + directions[:, None] * [[1], [-1]]
+        self._recent[clusters] = 0
+
+
+def _share(part: Any, whole: Any) -> Any:
+    return part / np.maximum(whole, 1e-300)
+
+
+def _merging_cost(weight: Any, other_weight: Any, square: Any) -> Any:
+    """Ward's rise in error when two groups, whose means are sqrt(square) apart, get one center."""
+    return square * weight * _share(other_weight, weight + other_weight)

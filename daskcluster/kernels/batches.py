@@ -1,0 +1,41 @@
+"""The step of the default fit's search: what a batch of rows says about each cluster."""
+
+import numpy as np
+
+from daskcluster.kernels.data import Data, factor_of, square_to, weight_of
+from daskcluster.kernels.jit import kernel
+from daskcluster.kernels.nearest import Panel, Tile, search_tile
+from daskcluster.kernels.simd import TILE
+
+# The columns of a cluster's figures, after its weighted sums of the features.
+WEIGHT, USE = -2, -1
+
+
+@kernel
+def sum_batch(
+    data: Data, start: int, stop: int, panel: Panel, tile: Tile, halves: np.ndarray, figures: np.ndarray
+) -> None:
+    """Add rows to `figures`, which has two rows per cluster: one for each of its halves.
+
+    Row numbers wrap around. USE is what the error would rise by if the center were gone. With no `halves`
+    to choose between, all goes to the first.
+    """
+    n, d = data.values.shape
+    unscale = 1 / panel.scale**2
+    row = start % n
+    for first in range(start, stop, TILE):
+        count = min(TILE, stop - first)
+        for t in range(count):
+            tile.rows[t] = row
+            row = row + 1 if row + 1 < n else 0
+        search_tile(data, panel, tile, count)
+        for t in range(count):
+            i, half = tile.rows[t], 2 * np.int64(tile.labels[t])
+            if halves.size:
+                half += square_to(data, i, halves, half + 1) < square_to(data, i, halves, half)
+            weight, at, to = weight_of(data, i), np.uint64(i), np.uint64(half)
+            factor = weight * factor_of(data, i)
+            for f in range(d):
+                figures[to, f] += factor * data.values[at, f]
+            figures[to, WEIGHT] += weight
+            figures[to, USE] += weight * unscale * (tile.lowest[1, t] - tile.lowest[0, t])

@@ -1,0 +1,61 @@
+import dask.array as da
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from daskcluster import KMeans, load_model
+
+
+def textbook(X, k, weights=None, half_life=np.inf, cosine=False):
+    weights = np.ones(len(X)) if weights is None else weights
+    X = X / np.linalg.norm(X, axis=1, keepdims=True) if cosine else X
+    fading = 0.5 ** (1 / half_life)
+    means, seen = X[:k].copy(), weights[:k] * fading ** np.arange(k)[::-1]
+
+    def centers():
+        return means / np.linalg.norm(means, axis=1, keepdims=True) if cosine else means
+
+    for row, weight in zip(X[k:], weights[k:], strict=True):
+        j = np.square(centers() - row).sum(axis=1).argmin()
+        seen *= fading
+        seen[j] += weight
+        means[j] += (row - means[j]) * weight / seen[j]
+    return centers()
+
+
+@given(st.integers(0, 999), st.integers(1, 19), st.integers(3, 400), st.booleans(), st.booleans())
+def test_equals_the_textbook_for_any_chunking(blobs, seed, k, chunk, weighted, cosine):
+    X = blobs(400, 5, seed=seed)
+    weights = np.random.default_rng(seed).uniform(0.1, 2, 400) if weighted else None
+    model = KMeans(k, algorithm="macqueen", init="first", metric="cosine" if cosine else "euclidean")
+    model.fit(da.from_array(X, chunks=(chunk, 5)), sample_weight=weights)
+    np.testing.assert_allclose(model.cluster_centers_, textbook(X, k, weights, cosine=cosine), atol=1e-12)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+@pytest.mark.parametrize("half_life", [None, 150])
+def test_partial_fit_continues_the_stream_through_a_file(blobs, squares, tmp_path, half_life, metric):
+    X = blobs(900)
+    model = KMeans(4, init="first", metric=metric)
+    for batch in np.split(X, [50, 51, 600]):
+        model.partial_fit(batch, half_life=half_life).save(tmp_path / "model")
+        labels, model = model.labels_, load_model(tmp_path / "model")
+    expected = textbook(X, 4, half_life=half_life or np.inf, cosine=metric == "cosine")
+    np.testing.assert_allclose(model.cluster_centers_, expected, atol=1e-12)
+    np.testing.assert_array_equal(labels, squares(batch, expected).argmin(axis=1))
+    assert model.inertia_ == pytest.approx(-model.score(batch))
+
+
+def test_partial_fit_continues_a_fit(blobs):
+    X = blobs(900)
+    model = KMeans(4, algorithm="macqueen", init="first").fit(X[:300]).partial_fit(X[300:])
+    np.testing.assert_allclose(model.cluster_centers_, textbook(X, 4), atol=1e-12)
+    mean = KMeans(1).fit(X[:300]).partial_fit(X[300:]).cluster_centers_[0]
+    np.testing.assert_allclose(mean, X.mean(axis=0))
+
+
+def test_old_data_fades():
+    old, new = np.zeros((5000, 1)), np.ones((100, 1))
+    center = KMeans(1).partial_fit(old, half_life=100).partial_fit(new, half_life=100).cluster_centers_
+    assert center[0, 0] == pytest.approx(0.5)

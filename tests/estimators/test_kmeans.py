@@ -1,0 +1,173 @@
+import io
+import zipfile
+
+import dask.array as da
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from daskcluster import InputError, KMeans, load_model
+
+
+@pytest.mark.parametrize("sample_size", ["auto", 600])
+def test_attributes_describe_the_returned_centers(algorithm, blobs, squares, sample_size):
+    X, weights = blobs(), np.random.default_rng(0).random(2000)
+    model = KMeans(7, algorithm=algorithm, sample_size=sample_size, random_state=0).fit(
+        X, sample_weight=weights
+    )
+    distances = squares(X, model.cluster_centers_)
+    np.testing.assert_array_equal(model.labels_, distances.argmin(axis=1))
+    np.testing.assert_array_equal(model.predict(X), model.labels_)
+    np.testing.assert_allclose(model.transform(X), np.sqrt(distances), rtol=1e-13)
+    np.testing.assert_array_equal(model.cluster_sizes_, np.bincount(model.labels_))
+    np.testing.assert_allclose(model.cluster_weights_, np.bincount(model.labels_, weights))
+    assert model.inertia_ == pytest.approx(weights @ distances.min(axis=1), rel=1e-13)
+    assert model.inertia_ == -model.score(X, sample_weight=weights) == model.history_["inertia"].iloc[-1]
+    assert model.history_["inertia"].is_monotonic_decreasing
+
+
+def test_cosine(algorithm, blobs):
+    X = blobs()
+    X[[0, 700]] = 0
+    lengths = np.linalg.norm(X, axis=1, keepdims=True)
+    model = KMeans(5, algorithm=algorithm, metric="cosine", random_state=0).fit(X)
+    distances = 1 - X / np.maximum(lengths, 1e-300) @ model.cluster_centers_.T
+    np.testing.assert_allclose(np.linalg.norm(model.cluster_centers_, axis=1), 1)
+    np.testing.assert_array_equal(model.labels_, distances.argmin(axis=1))
+    np.testing.assert_allclose(model.transform(X), distances, atol=1e-14)
+    assert model.inertia_ == pytest.approx(distances.min(axis=1).sum())
+    stretched = X * 2.0 ** np.random.default_rng(0).integers(-9, 9, (len(X), 1))
+    np.testing.assert_array_equal(model.fit(stretched).labels_, distances.argmin(axis=1))
+
+
+def test_dask_input_gives_lazy_output_on_the_same_index(blobs):
+    frame = pd.DataFrame(blobs(), columns=list("abc"), index=np.arange(2000) * 3)
+    expected = KMeans(4, random_state=0).fit(frame)
+    lazy = dd.from_pandas(frame, npartitions=7)
+    model = KMeans(4, random_state=0).fit(lazy)
+    assert isinstance(model.labels_, dd.Series)
+    labelled = lazy.assign(cluster=model.labels_).compute()
+    pd.testing.assert_frame_equal(labelled, frame.assign(cluster=expected.labels_))
+    np.testing.assert_array_equal(model.transform(lazy).compute(), expected.transform(frame))
+    assert isinstance(KMeans(4).fit_predict(da.from_array(frame.to_numpy())), da.Array)
+
+
+def test_weights_stay_with_their_rows_when_dask_merges_parquet_files(blobs, tmp_path):
+    frame = pd.DataFrame(blobs(900, 8), columns=list("abcdefgh")).assign(w=np.arange(900) % 5)
+    dd.from_pandas(frame, npartitions=9).to_parquet(tmp_path)
+    lazy, columns = dd.read_parquet(tmp_path), list("abcdef")
+    model = KMeans(4, random_state=0).fit(lazy[columns], sample_weight=lazy["w"])
+    expected = KMeans(4, random_state=0).fit(frame[columns], sample_weight=frame["w"])
+    assert model.inertia_ == expected.inertia_
+    np.testing.assert_array_equal(lazy.assign(c=model.labels_).compute()["c"], expected.labels_)
+
+
+def test_a_series_of_vectors(blobs):
+    import dask
+
+    X = blobs(200)
+    vectors, expected = pd.Series(list(X)), KMeans(3, random_state=0).fit(X).labels_
+    with dask.config.set({"dataframe.convert-string": False}):
+        lazy = dd.from_pandas(vectors, npartitions=3)
+    np.testing.assert_array_equal(KMeans(3, random_state=0).fit(vectors).labels_, expected)
+    np.testing.assert_array_equal(KMeans(3, random_state=0).fit(lazy).labels_.compute(), expected)
+
+
+@pytest.mark.parametrize("columns", [["a", "b", "c"], [0, 1, 2]])
+@pytest.mark.parametrize("wrap", [lambda frame: frame, lambda frame: dd.from_pandas(frame, npartitions=2)])
+def test_other_columns_are_never_misread(blobs, tmp_path, columns, wrap):
+    frame = pd.DataFrame(blobs(50), columns=columns)
+    KMeans(2).fit(wrap(frame)).save(tmp_path / "model")
+    for other in (columns[::-1], columns[:2]):
+        with pytest.raises(ValueError, match=r"feature names|columns"):
+            load_model(tmp_path / "model").predict(wrap(frame[other]))
+
+
+@pytest.mark.parametrize("column", [["x", "y"], pd.to_datetime(["2020-01-01", "2021-01-01"]), [1j, 2j]])
+def test_a_column_of_something_else_is_named(column):
+    with pytest.raises(InputError, match="Column 'b'"):
+        KMeans(1).fit(pd.DataFrame({"a": [1, 2], "b": column}))
+
+
+@pytest.mark.parametrize(
+    "wrong",
+    [
+        {"n_clusters": 0},
+        {"n_clusters": 2.5},
+        {"n_clusters": 2_000_000},
+        {"algorithm": "elkan"},
+        {"init": "kmeans++"},
+        {"init": np.zeros((8, 2))},
+        {"init": np.full((8, 3), np.nan)},
+        {"n_init": 0},
+        {"max_iter": True},
+        {"tol": -1},
+        {"max_time": "soon"},
+        {"metric": "manhattan"},
+        {"empty": "keep"},
+        {"sample_size": 7},
+    ],
+    ids=str,
+)
+def test_a_wrong_parameter_is_named(blobs, wrong):
+    with pytest.raises(InputError, match=f"^{next(iter(wrong))} "):
+        KMeans(**wrong).fit(blobs())
+
+
+def test_progress_is_shown_on_request(blobs, capsys):
+    KMeans(3, algorithm="lloyd").fit(blobs())
+    assert capsys.readouterr().err == ""
+    KMeans(3, algorithm="lloyd", progress=True).fit(blobs())
+    assert "lloyd" in capsys.readouterr().err
+
+
+@pytest.fixture(scope="module")
+def saved(blobs, tmp_path_factory):
+    X, path = blobs(), tmp_path_factory.mktemp("saved") / "model.bin"
+    model = KMeans(np.int64(4), init=X[:4], algorithm="macqueen", random_state=3).fit(X)
+    model.save(path)
+    return model, path
+
+
+def test_save_and_load(saved, blobs):
+    model, path = saved
+    loaded = load_model(path)
+    np.testing.assert_equal(loaded.get_params(), model.get_params())
+    for name in (
+        "cluster_centers_",
+        "inertia_",
+        "cluster_sizes_",
+        "cluster_weights_",
+        "n_iter_",
+        "converged_",
+    ):
+        np.testing.assert_array_equal(getattr(loaded, name), getattr(model, name))
+    pd.testing.assert_frame_equal(loaded.history_, model.history_)
+    np.testing.assert_array_equal(loaded.predict(blobs()), model.labels_)
+
+
+@given(st.floats(0, 0.999), st.booleans())
+def test_a_damaged_file_is_refused_or_reads_the_same(saved, where, truncate):
+    model, path = saved
+    content = bytearray(path.read_bytes())
+    at = int(where * len(content))
+    content[at:] = b"" if truncate else bytes([content[at] ^ 255]) + content[at + 1 :]
+    path.with_suffix(".bad").write_bytes(content)
+    try:
+        loaded = load_model(path.with_suffix(".bad"))
+    except InputError as error:
+        assert "damaged" in str(error)
+    else:
+        np.testing.assert_array_equal(loaded.cluster_centers_, model.cluster_centers_)
+
+
+def test_a_pickle_in_a_model_file_is_not_opened(saved, tmp_path):
+    np.save(pickled := io.BytesIO(), np.array([{}], dtype=object), allow_pickle=True)
+    (tmp_path / "model").write_bytes(saved[1].read_bytes())
+    with zipfile.ZipFile(tmp_path / "model", "a") as archive:
+        archive.writestr("extra.more.npy", pickled.getvalue())
+    with pytest.raises(InputError, match="allow_pickle"):
+        load_model(tmp_path / "model")

@@ -1,0 +1,47 @@
+import math
+
+import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
+
+from daskcluster.engine.reduction import merge
+from daskcluster.kernels.data import as_data, magnitudes
+from daskcluster.kernels.draws import uniforms
+from daskcluster.kernels.sums import bins_of, make_grid, sums_of, total_of
+
+sizes = st.floats(1e-12, 1e12)
+tables = arrays(
+    np.float64, st.tuples(st.integers(2, 80), st.integers(1, 9)), elements=sizes | sizes.map(lambda x: -x)
+)
+
+
+@given(tables, st.integers(0, 2**32))
+def test_sums_are_exact_in_any_order_and_any_parts(X, seed):
+    random = np.random.default_rng(seed)
+    largest, smallest = magnitudes(as_data(X).values)
+    grid = make_grid(np.append(largest, 1), np.append(smallest, 1), 53, len(X))
+    labels, anchors = random.integers(2, size=len(X)), X[:2]
+    whole = sums_of(as_data(X), labels, anchors, grid)
+    parts = np.array_split(random.permutation(len(X)), 3)
+    np.testing.assert_equal(merge([sums_of(as_data(X[p]), labels[p], anchors, grid) for p in parts]), whole)
+    for column in range(X.shape[1]):
+        assert math.fsum(whole.limbs[0, :, column]) == math.fsum(X[labels == 0, column])
+
+
+@given(arrays(np.float64, st.integers(0, 50), elements=st.floats(0, 1e250)))
+def test_bins_hold_the_sum(terms):
+    assert math.isclose(total_of(bins_of(terms)), math.fsum(terms), rel_tol=1e-15)
+
+
+@given(tables)
+def test_magnitudes(X):
+    X = np.tile(X, (5, 1))
+    np.testing.assert_equal(magnitudes(as_data(X).values), (np.abs(X).max(axis=0), np.abs(X).min(axis=0)))
+
+
+def test_draws_are_uniform_and_unrelated_between_seeds():
+    a, b = (uniforms(np.arange(100_000), seed) for seed in (0, 1))
+    assert np.abs(np.sort(a) - np.linspace(0, 1, len(a))).max() < 0.006
+    assert abs(np.corrcoef(a, b)[0, 1]) < 0.015
+    assert abs(np.corrcoef(a[1:], a[:-1])[0, 1]) < 0.015
