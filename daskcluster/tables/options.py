@@ -46,6 +46,7 @@ class ReadOptions:
                 raise InputError(f"{option} is {count!r}; give a whole number, 0 or more.")
         if self.encoding is not None:
             try:
+                "a".encode(self.encoding)  # Refuses codecs such as hex, which are not for text.
                 object.__setattr__(self, "encoding", codecs.lookup(self.encoding).name)
             except LookupError:
                 raise InputError(

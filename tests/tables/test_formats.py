@@ -141,6 +141,17 @@ def test_json_records_may_nest_and_differ(spell, save, load, small_parts):
     np.testing.assert_allclose(loaded.raw[-2:], [[1.5, 3], [801.5 / 401, 3]])
 
 
+def test_json_integers_beyond_64_bits_keep_their_digits(save, load):
+    assert load(save(f'{{"id": {2**64 - 1}, "x": 2}}', "t.jsonl")).rows["id"] == [str(2**64 - 1)]
+
+
+def test_string_views_with_gaps(tmp_path, load):
+    pq.write_table(
+        pa.table({"n": pa.array(["a", None], pa.string_view()), "x": [5, None]}), tmp_path / "t.pq"
+    )
+    assert load(tmp_path / "t.pq").rows == {"n": ["a"], "x": [5]}
+
+
 def test_a_workbook_with_a_cover_sheet_and_an_offset_table(people, tmp_path, load):
     path = tmp_path / "book.xlsx"
     with pd.ExcelWriter(path) as book:

@@ -83,6 +83,9 @@ def test_compressed(suffix, people, save, load):
         ("x,y\n5,3\n", ["x", "y"], [[5, 3]]),
         ("0,1\n1.5,7\n2.5,3\n", ["0", "1"], [[1.5, 7], [2.5, 3]]),
         ("land,2019,2020\na,5,7\nb,9,3\n", ["2019", "2020"], [[5, 7], [9, 3]]),
+        ("land,2019\na,5\nb,9\n", ["2019"], [[5], [9]]),
+        ("coin,1h,24h\na,5,7\nb,9,3\n", ["1h", "24h"], [[5, 7], [9, 3]]),
+        ("# x y\n5 7\n9 3\n", ["x", "y"], [[5, 7], [9, 3]]),
         ("x,x\n5,7\n9,3\n", ["x", "x_2"], [[5, 7], [9, 3]]),
         (",x\n7,5\n2,9\n", ["x"], [[5], [9]]),
         ('"x","y"\n"7",5,7\n"2",9,3\n', ["x", "y"], [[5, 7], [9, 3]]),
@@ -105,6 +108,7 @@ def test_headers(text, names, values, save, load):
         ("n,x\na,5\nb,2\nTotal,3\n", "--footer-rows 0", {"footer_rows": 0}, [[5], [2], [3]]),
         ("x,y\n5,2\n3,4\nSource: shop\n\n", "'Source: shop'.*1 cell", {"footer_rows": 1}, [[5, 2], [3, 4]]),
         ("x,y\n" + "5,2\n" * 4 + "20,8\n", "totals", {"footer_rows": 1}, [[5, 2]] * 4),
+        ("n,x\nЮлия,5\nb,2\n".encode("cp1251"), "--encoding", {"encoding": "cp1251"}, [[5], [2]]),
         ("x,y\n5,2\n3,4\n".encode("utf-16-le"), "--encoding", {"encoding": "utf-16-le"}, [[5, 2], [3, 4]]),
     ],
 )
@@ -121,6 +125,12 @@ def test_cells_that_only_resemble_numbers_are_unchanged(save, load):
     loaded = load(path, read={"decimal": "point"})
     assert loaded.features.columns == ["x"]
     assert (loaded.rows["items"], loaded.rows["phone"]) == (["1,2", "3,10"], ["612 345 678", "699 000 111"])
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-8", "utf-16"])
+def test_the_first_accent_may_come_late(encoding, save, load):
+    text = "x,name\n" + f"5,{'a' * 200}\n" * 6000 + "3,café"
+    assert load(save(text.encode(encoding))).rows["name"][-1] == "café"
 
 
 def test_header_row_overrides_the_guess(save, load):

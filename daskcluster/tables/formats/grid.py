@@ -48,6 +48,8 @@ def find_header(grid: Sequence[Sequence[str]], header_row: int | None, file: str
     width = Counter(map(len, data)).most_common(1)[0][0] if data else len(cells)
     if len(cells) == width - 1 and any(len(row) == width and row[-1] for row in data):
         cells = ["", *cells]  # R writes no name above its row names.
+    if cells[:1] == ["#"] and len(cells) == width + 1:
+        cells = cells[1:]  # NumPy writes the names as a comment.
     if not any(cells[width:]):
         cells = cells[:width]
     cells = cells + [""] * (width - len(cells))
@@ -65,6 +67,10 @@ def find_header(grid: Sequence[Sequence[str]], header_row: int | None, file: str
             notes.append(
                 f"{file} seems to have no header, so its columns are called {blank_name(1)} and so on. "
                 f"If row {first + 1} holds their names, pass --header-row {first + 1}."
+            )
+        elif len(data) > 1 and not any(map(_is_word, cells[1:] or cells)):
+            notes.append(
+                f"Took row {header + 1} of {file} for the names; if it is data, pass --header-row 0."
             )
     return Header(names, blank, names[:1] if header is not None and not cells[0] else [], first, notes)
 
@@ -97,9 +103,11 @@ class _Sample:
             start = max(index for index in above if index == above[0] or not any(self.rows[index - 1]))
             header = max((index for index in above if index >= start), key=self._fullness)
             return header, header + (2 if self._is_units(header + 1) else 1)
-        following = [index for index in self.filled if index > first][:1]
-        if following and _is_series(self._numeric(first)) and not _is_series(self._numeric(following[0])):
-            return first, first + 1
+        following = [index for index in self.filled if index > first][:_PREAMBLE_ROWS]
+        for looks_like_names in (_is_series, _has_units):
+            alike = [index for index in (first, *following) if looks_like_names(self._numeric(index))]
+            if following and alike == [first]:
+                return first, first + 1
         # Rows with many gaps may precede the first full one; a title has no number where the data does.
         width = len(self.rows[first])
         while first and len(self.rows[first - 1]) == width:
@@ -152,11 +160,18 @@ class _Sample:
 def _is_series(cells: list[str]) -> bool:
     """Whether the cells read as names that are numbers: 0, 1, 2 or years or wavelengths."""
     numbers = [int(cell) for cell in cells if cell.isdecimal()]
-    if len(numbers) < max(2, len(cells) - 1):
+    if not numbers or len(numbers) < len(cells) - 1:
         return False
     steps = {b - a for a, b in pairwise(numbers)}
-    years = min(steps) > 0 and numbers[0] >= 1900 and numbers[-1] <= 2100
-    return years or (len(steps) == 1 and min(steps) > 0 and (len(numbers) >= 4 or numbers[:2] == [0, 1]))
+    if min(steps, default=1) <= 0:
+        return False
+    years = numbers[0] >= 1900 and numbers[-1] <= 2100 and len(numbers) >= min(2, len(cells))
+    return years or (len(steps) == 1 and (len(numbers) >= 4 or numbers[:2] == [0, 1]))
+
+
+def _has_units(cells: list[str]) -> bool:
+    """Whether the cells read as names such as 1h, 24h or 25%."""
+    return any(looks_like_number(cell) and re.search("[a-zA-Z%]$", cell) for cell in cells)
 
 
 def tidy(rows: pa.Table, blank: frozenset[str], file: str) -> pa.Table:
@@ -200,5 +215,8 @@ def _ends_in_totals(rows: pa.Table) -> bool:
             return False
         values = parse_numbers(plain_array(rows.column(index)), ()).numbers.to_numpy(zero_copy_only=False)
         above = np.nan_to_num(values[:-1].astype(float))
-        sums += bool(np.count_nonzero(above) > 3 and np.isclose(above.sum(), values[-1], rtol=1e-4, atol=0))
+        with np.errstate(all="ignore"):
+            sums += bool(
+                np.count_nonzero(above) > 3 and np.isclose(above.sum(), values[-1], rtol=1e-4, atol=0)
+            )
     return sums >= max(2, len(numeric) - 1)

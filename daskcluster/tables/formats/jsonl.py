@@ -8,6 +8,7 @@ from typing import Any
 
 import dask
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.json
 
 from daskcluster.errors import InputError
@@ -98,7 +99,9 @@ def _parse_regular(block: bytes) -> pa.Table | None:
             )
     except pa.ArrowInvalid:
         return None
-    return rows
+    # Arrow rounds an integer beyond 64 signed bits, such as a hash, to a float.
+    floats = (column for column in rows.columns if pa.types.is_floating(column.type))
+    return None if any((pc.max(pc.abs(column)).as_py() or 0) >= 2**63 for column in floats) else rows
 
 
 def _dates_as_text(kind: pa.DataType) -> pa.DataType:

@@ -2,12 +2,14 @@
 
 import codecs
 import io
+import re
 import zipfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import IO, cast
 
 import charset_normalizer
+import numpy as np
 import pyarrow as pa
 from fsspec.compression import compr
 
@@ -19,6 +21,9 @@ HEAD_BYTES = 2**20
 # How far past a cut to look for the start of a record; and so the longest record of a large file.
 WINDOW_BYTES = 2**20
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+_ENCODING_BYTES = 2**17
+# Cyrillic or Chinese decode as Windows-1252 too, but no Western word has four accents in a row.
+_OTHER_SCRIPT = re.compile(rb"[\x80-\x9f\xb0-\xff]{4}")
 _TYPICAL_COMPRESSION = 5
 
 # Given bytes that begin anywhere, the offset of a record's start, or None if they show none.
@@ -44,19 +49,31 @@ def _unpacked(file: File) -> Iterator[IO[bytes]]:
             yield compr[file.compression](stream, mode="rb")
 
 
-def read_head(file: File, encoding: str | None) -> tuple[str, str]:
-    """The file's first whole lines, and its encoding."""
+def read_head(file: File, encoding: str | None, reach: int = HEAD_BYTES) -> tuple[str, str]:
+    """The file's first whole lines, and the encoding of its first `reach` bytes."""
     with _unpacked(file) as stream:
-        head = stream.read(HEAD_BYTES)
-    cut = len(head) == HEAD_BYTES
-    if cut and not head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        head = head[: max(head.rfind(b"\n"), head.rfind(b"\r")) + 1] or head
+        sample = stream.read(max(reach, HEAD_BYTES))
     if encoding is None:
-        matches = charset_normalizer.from_bytes(head, cp_isolation=_ENCODINGS, threshold=100)
-        fitting = {name for match in matches for name in match.could_be_from_charset}
-        encoding = codecs.lookup(next((name for name in _ENCODINGS if name in fitting), "utf-8")).name
+        encoding = "utf-8" if sample.isascii() else _encoding_of(sample, file)
     with _decoding(file, encoding):
-        return codecs.getincrementaldecoder(encoding)().decode(head).removeprefix("\ufeff"), encoding
+        text = codecs.getincrementaldecoder(encoding)().decode(sample[:HEAD_BYTES]).removeprefix("\ufeff")
+    if len(sample) >= HEAD_BYTES:
+        text = text[: max(text.rfind("\n"), text.rfind("\r")) + 1] or text
+    return text, encoding
+
+
+def _encoding_of(sample: bytes, file: File) -> str:
+    # Whole characters from around the first that is not ASCII, which may come late.
+    start = max(0, int((np.frombuffer(sample, np.uint8) > 127).argmax()) - 100)
+    part = sample[start : start + _ENCODING_BYTES]
+    if len(part) == _ENCODING_BYTES and not part.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        part = part.rstrip(bytes(range(128, 256)))
+    matches = charset_normalizer.from_bytes(part, cp_isolation=_ENCODINGS, threshold=100)
+    fitting = {name for match in matches for name in match.could_be_from_charset}
+    encoding = codecs.lookup(next((name for name in _ENCODINGS if name in fitting), "utf-8")).name
+    if encoding == "cp1252" and _OTHER_SCRIPT.search(part):
+        raise _undecodable(file, "UTF-8 or Western European")
+    return encoding
 
 
 @contextmanager
@@ -64,10 +81,14 @@ def _decoding(file: File, encoding: str) -> Iterator[None]:
     try:
         yield
     except UnicodeError:
-        raise InputError(
-            f"{file.name} is not {encoding} text throughout. If it is a text table, name its encoding, "
-            "as in --encoding cp1252, or save it as UTF-8."
-        ) from None
+        raise _undecodable(file, encoding) from None
+
+
+def _undecodable(file: File, encoding: str) -> InputError:
+    return InputError(
+        f"{file.name} is not {encoding} text throughout. Name its encoding, as in --encoding cp1252, cp1251 "
+        "or shift_jis; if it is not a text table, give it the extension of its format."
+    )
 
 
 def decoded_size(file: File) -> int:

@@ -41,6 +41,8 @@ class RowGroups:
             wide = len(wanted) > _COLUMNS_AT_ONCE and len(set(wanted)) == len(wanted)
             for rows in self._by_columns(parquet, wanted) if wide else self._by_rows(parquet, wanted):
                 rows = rows.rename_columns(distinct_names(rows.column_names))
+                if any(map(pa.types.is_string_view, rows.schema.types)):
+                    rows = rows.cast(_usable(rows.schema))
                 yield rows if full else without_empty_rows(rows)
 
     def _rows_in(self, size: int) -> int:
@@ -130,8 +132,14 @@ def _inspect(file: File) -> tuple[pa.Schema, list[RowGroups]]:
             pieces[-1] = RowGroups(file, last.size + size, groups, 0, last.stop + rows)
         else:
             pieces.append(RowGroups(file, size, range(index, index + 1), 0, rows))
-    fields = zip(schema, distinct_names(schema.names), strict=True)
-    return pa.schema([field.with_name(name) for field, name in fields], schema.metadata), pieces
+    return _usable(schema), pieces
+
+
+def _usable(schema: pa.Schema) -> pa.Schema:
+    """With distinct names, and without string views, in which Arrow cannot select rows."""
+    fields = [f.with_type(pa.large_string()) if pa.types.is_string_view(f.type) else f for f in schema]
+    named = zip(fields, distinct_names(schema.names), strict=True)
+    return pa.schema([field.with_name(name) for field, name in named], schema.metadata)
 
 
 def _decoded_size(chunk: pq.ColumnChunkMetaData) -> int:

@@ -81,7 +81,7 @@ class TextPiece:
 def open_files(files: Sequence[File], options: ReadOptions) -> formats.Opened:
     # A job that had no rows to write often leaves an empty file among the others.
     files = [file for file in files if file.size] or files
-    first = _examine(files[0], options)
+    first = _examine(files[0], options, formats.PART_BYTES)
     model = (files[0].name, first.columns)
     pieces = []
     for file in files:
@@ -127,11 +127,11 @@ def _find_separator(text: str) -> str:
         return count / len(rows) if width > 1 else 0
 
     best = max((mark for mark in _SEPARATORS if mark in text), key=agreement, default=",")
-    return best if agreement(best) else " " if agreement(" ") > 0.9 else ","
+    return best if agreement(best) else " " if agreement(" ") > 0.6 else ","
 
 
-def _examine(file: File, options: ReadOptions) -> Layout:
-    text, encoding = lines.read_head(file, options.encoding)
+def _examine(file: File, options: ReadOptions, reach: int = lines.HEAD_BYTES) -> Layout:
+    text, encoding = lines.read_head(file, options.encoding, reach)
     if text.count("\0") > len(text) / 20 or text.startswith(("PK\x03\x04", "\x1f")):
         raise InputError(
             f"{file.name} is not a text table. Give it its format's extension, such as .xlsx or .csv.gz; "
