@@ -8,17 +8,18 @@ from contextlib import ExitStack, contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
 import dask
+import dask.threaded
 
 from daskcluster import __version__
 from daskcluster.errors import InputError, UnreachableError
+from daskcluster.jobs.secrets import redact
 from daskcluster.jobs.settings import Job
 
 if TYPE_CHECKING:
     from distributed import Client
 
-CONNECT_TIMEOUT = 10
 # A scheduler that is silent for this many seconds counts as lost.
-ANSWER_TIMEOUT = 40
+ANSWER_TIMEOUT = 30
 
 log = logging.getLogger("daskcluster")
 
@@ -27,8 +28,8 @@ class Threads:
     """This process's threads, which cannot be lost."""
 
     def active(self) -> Any:
-        # Left unset, Dask would import distributed just to look for a client.
-        return dask.config.set(scheduler="threads")
+        # Given no scheduler, or one's name, Dask imports distributed just to look for a client.
+        return dask.config.set(scheduler=dask.threaded.get)
 
     def check(self) -> None:
         pass
@@ -128,26 +129,36 @@ def connect(job: Job, client: "Client | None" = None) -> Iterator[Threads | Clus
 
 @contextmanager
 def open_client(address: str, **options: Any) -> Iterator["Client"]:
-    """A client of our own, with TLS as Dask's configuration has it."""
+    """A client of our own, with TLS and timeouts as Dask's configuration has them."""
+    import ssl
+
     from distributed import Client
 
+    log.info("Connecting to %s", redact(address))
     try:
-        client = Client(address, timeout=CONNECT_TIMEOUT, set_as_default=False, **options)
-    except OSError as error:
-        raise UnreachableError(
-            f"No scheduler answers at {address} ({error.__cause__ or error}). Check the address, and for "
-            "a tls:// cluster Dask's distributed.comm.tls settings."
-        ) from None
-    except (ValueError, TypeError, RuntimeError) as error:
+        client = Client(address, set_as_default=False, **options)
+    except (OSError, ValueError, TypeError, RuntimeError) as error:
+        cause = error.__cause__ or error
+        # A certificate that is refused or cannot be read is no better at the next try.
+        wrong = (ssl.SSLCertVerificationError, FileNotFoundError, PermissionError)
+        if isinstance(error, OSError) and not isinstance(cause, wrong):
+            raise UnreachableError(
+                f"No scheduler answers at {address} ({cause}). Check the address, and for a tls:// cluster "
+                "Dask's distributed.comm.tls settings."
+            ) from None
         raise InputError(
-            f"Cannot connect to the scheduler {address}: {error}. Give an address such as tcp://host:8786; "
-            "tls:// also needs Dask's distributed.comm.tls settings."
+            f"Cannot connect to the scheduler {address} ({cause}). Give an address such as tcp://host:8786; "
+            "tls:// also needs certificates, in Dask's distributed.comm.tls settings."
         ) from None
     try:
         yield client
     finally:
+        # A client that is still trying to reconnect logs its own closing as an error, with a traceback.
+        clients_log = logging.getLogger("distributed.client")
+        clients_log.addFilter(silence := lambda record: False)
         with suppress(OSError):
             client.close(timeout=2)
+        clients_log.removeFilter(silence)
 
 
 def _current_client() -> "Client | None":

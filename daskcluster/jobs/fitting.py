@@ -5,10 +5,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from daskcluster.algorithms import settings as algorithm_settings
+from daskcluster.algorithms.balanced_settings import BalancedSettings
+from daskcluster.algorithms.hierarchy_settings import HierarchySettings
 from daskcluster.algorithms.monitor import Monitor
+from daskcluster.algorithms.settings import KMeansSettings
 from daskcluster.errors import InputError
-from daskcluster.jobs.settings import ALGORITHMS, K_MEANS, TREES, TUNING, Job
+from daskcluster.jobs.settings import ALGORITHMS, TREES, TUNING, Job
 
 if TYPE_CHECKING:
     from daskcluster.algorithms.choose_k import Sweep
@@ -20,6 +22,8 @@ if TYPE_CHECKING:
 CLEARLY_BETTER = 0.02
 # Settings that an algorithm's class has for its siblings' sake.
 _UNUSED = {"macqueen": {"max_iter", "tol"}}
+
+Settings = KMeansSettings | BalancedSettings | HierarchySettings
 
 
 @dataclass(frozen=True)
@@ -40,29 +44,26 @@ def check_method(job: Job) -> None:
                 f"{' or '.join(users)}."
             )
     if job.distance_threshold is not None and job.n_clusters is not None:
-        raise InputError(
-            "n_clusters and distance_threshold each say where to cut the tree; give one of them."
-        )
-    if job.k_range and job.algorithm == "balanced" and (job.size_min or job.size_max):
-        raise InputError("size_min and size_max hold for one k; set n_clusters to a number.")
-    _settings(job, job.k_range[0] if job.k_range else job.n_clusters or 2)
+        raise InputError("n_clusters and distance_threshold each say where to cut the tree; give only one.")
+    if job.k_range:
+        from daskcluster.algorithms.choose_k import checked_ks
+
+        checked_ks(job.k_range)
+    settings = _settings(job, job.k_range[-1] if job.k_range else job.n_clusters or 1)
+    if isinstance(settings, HierarchySettings):
+        settings.require_metric(job.metric)
 
 
 def fit_rows(job: Job, rows: "Rows", warm: np.ndarray | None, monitor: Monitor) -> Fitted:
     """Fit as the job says. `warm` holds a previous result's centers."""
-    sweep, notes, k = None, [], job.n_clusters
-    if job.k_range:
-        sweep = _sweep(job, job.k_range, rows, monitor.within("sweep"))
-        k, notes = sweep.candidate, [sweep.verdict]
-    if sweep is not None and job.algorithm in K_MEANS:
-        fresh = sweep.fit(k)
-    else:
-        fresh = _fit(job, rows, _settings(job, k), monitor.within("fresh"))
-    if warm is None:
-        return Fitted(fresh, sweep, None, notes)
-    if len(warm) != k or "init" not in _parameters(job.algorithm):
-        return Fitted(fresh, sweep, "fresh", notes)
-    kept = _fit(job, rows, replace(_settings(job, k), init=warm, n_init=1), monitor.within("warm"))
+    sweep = _sweep(job, job.k_range, rows, monitor.within("sweep")) if job.k_range else None
+    k, notes = (sweep.candidate, [sweep.verdict]) if sweep else (job.n_clusters, [])
+    # Not the sweep's own fit, so that the result is the one that naming this k would give.
+    settings = _settings(job, k)
+    fresh = _fit(rows, settings, monitor.within("fresh"))
+    if warm is None or len(warm) != k or isinstance(settings, HierarchySettings):
+        return Fitted(fresh, sweep, None if warm is None else "fresh", notes)
+    kept = _fit(rows, replace(settings, init=warm, n_init=1), monitor.within("warm"))
     if fresh.inertia >= (1 - CLEARLY_BETTER) * kept.inertia:
         return Fitted(kept, sweep, "previous", notes)
     gain = 1 - fresh.inertia / kept.inertia
@@ -71,36 +72,34 @@ def fit_rows(job: Job, rows: "Rows", warm: np.ndarray | None, monitor: Monitor) 
 
 
 def _sweep(job: Job, ks: range, rows: "Rows", monitor: Monitor) -> "Sweep":
-    """k-means chooses k for every algorithm."""
+    """k-means chooses k for every algorithm, among the values that the rows and the size bounds allow."""
     from daskcluster.algorithms.choose_k import sweep
 
-    if job.algorithm not in K_MEANS:
-        job = Job(seed=job.seed, sample_size=job.sample_size)
     # With as many clusters as rows, every criterion is perfect or undefined.
-    ks = range(ks.start, min(ks.stop, max(rows.n_rows, ks.start + 1)))
-    return sweep(rows, ks, _settings(job, ks.start), monitor)
+    most = min(rows.n_rows - 1, rows.n_rows // (job.size_min or 1))
+    fewest = -(-rows.n_rows // (job.size_max or rows.n_rows))
+    possible = [k for k in ks if fewest <= k <= most] or [ks[0]]  # if none is, the fit says why
+    settings = KMeansSettings(possible[-1], sample_size=job.sample_size or "auto", seed=job.seed)
+    return sweep(rows, possible, settings, monitor)
 
 
-def _fit(job: Job, rows: "Rows", settings: Any, monitor: Monitor) -> "Fit":
-    if job.algorithm in K_MEANS:
-        from daskcluster.algorithms.kmeans import fit_kmeans
-
-        return fit_kmeans(rows, settings, monitor)
-    if job.algorithm in TREES:
+def _fit(rows: "Rows", settings: Settings, monitor: Monitor) -> "Fit":
+    if isinstance(settings, HierarchySettings):
         from daskcluster.algorithms.hierarchy import fit_hierarchy
 
         return fit_hierarchy(rows, settings, monitor)
-    from daskcluster.algorithms.balanced import fit_balanced
+    if isinstance(settings, BalancedSettings):
+        from daskcluster.algorithms.balanced import fit_balanced
 
-    return fit_balanced(rows, settings, monitor)
+        return fit_balanced(rows, settings, monitor)
+    from daskcluster.algorithms.kmeans import fit_kmeans
+
+    return fit_kmeans(rows, settings, monitor)
 
 
-def _settings(job: Job, k: Any) -> Any:
+def _settings(job: Job, k: Any) -> Settings:
     offered = {"n_clusters": k, "seed": job.seed, "algorithm": job.algorithm, "method": job.algorithm}
-    if job.algorithm not in K_MEANS:
-        del offered["algorithm"]
-    accepted = _parameters(job.algorithm)
-    given = {name: value for name, value in offered.items() if name in accepted and value is not None}
+    given = {name: value for name, value in offered.items() if name in _parameters(job.algorithm)}
     return _settings_class(job.algorithm)(**given, **job.values(TUNING))
 
 
@@ -108,7 +107,7 @@ def _parameters(algorithm: str) -> set[str]:
     return {each.name for each in fields(_settings_class(algorithm))} - _UNUSED.get(algorithm, set())
 
 
-def _settings_class(algorithm: str) -> Any:
-    if algorithm in K_MEANS:
-        return algorithm_settings.KMeansSettings
-    return algorithm_settings.HierarchySettings if algorithm in TREES else algorithm_settings.BalancedSettings
+def _settings_class(algorithm: str) -> type[Settings]:
+    if algorithm == "balanced":
+        return BalancedSettings
+    return HierarchySettings if algorithm in TREES else KMeansSettings

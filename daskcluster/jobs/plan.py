@@ -20,8 +20,8 @@ from daskcluster.tables.storage import name_of
 
 # Up to this size, local input is known by its content, so that a copy or a second export is the same input.
 HASHED_BYTES = 2**26
-# These say where things are, not what the result is.
-_PLACES = ("input", "output", "previous", "model", "overwrite")
+# Like the settings of RUNNING, these change nothing in the labels.
+_INCIDENTAL = ("input", "output", "previous", "model", "overwrite", "fail_on_drift")
 _LABELS = [f"labels.{format}" for format in FORMATS]
 
 
@@ -94,6 +94,11 @@ class Plan:
             )
         return None
 
+    def accepts_drift(self) -> bool:
+        """Whether this run redoes one that stopped on drift, so as to let it pass."""
+        summary = self.output.summary()
+        return bool(summary and stopped_on_drift(summary) and not self.job.fail_on_drift)
+
     def used_ids(self) -> set[int]:
         """The highest cluster id that each other date of the job knows of, later dates too."""
         dated = dated_outputs(self._pattern) if DATE in self._pattern else {}
@@ -131,6 +136,10 @@ class Plan:
                 return f"{name} was {theirs.get(name, 'not set')} and is now {ours.get(name, 'not set')}"
         if summary["input_fingerprint"] != self.input_fingerprint:
             return "its input was another, or has changed since"
+        # Once the drift is accepted, a scheduler that runs the date again as usual should succeed.
+        drifted = summary.get("drift", {}).get("detected") and not summary["drift_accepted"]
+        if drifted and self.job.fail_on_drift != stopped_on_drift(summary):
+            return f"it has drifted, and fail_on_drift was {not self.job.fail_on_drift}"
         if not self._has_same_basis(summary):
             return f"it was made with another {'model' if self.job.model else 'previous result'}"
         return None
@@ -162,7 +171,7 @@ class Plan:
 
 def _decisive(settings: dict) -> dict:
     """The settings that the result depends on."""
-    unimportant = {*_PLACES, *(name for name, spec in SPECS.items() if spec.group == RUNNING)}
+    unimportant = {*_INCIDENTAL, *(name for name, spec in SPECS.items() if spec.group == RUNNING)}
     return {name: value for name, value in settings.items() if name not in unimportant}
 
 

@@ -89,7 +89,7 @@ def summary_of(
         "highest_id": ids.max(),
         **figures,
         plan.basis_key: basis and str(basis.output),
-        **({"drift": drift} if drift else {}),
+        **({"drift": drift, "drift_accepted": plan.accepts_drift()} if drift else {}),
         "labels": {
             "file": written.name,
             "cluster": written.cluster_column,

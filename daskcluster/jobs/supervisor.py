@@ -13,7 +13,7 @@ from contextlib import suppress
 from typing import TypeVar
 
 from daskcluster.algorithms.monitor import Monitor, State
-from daskcluster.errors import DaskClusterError, UnreachableError
+from daskcluster.errors import DaskClusterError, InputError, UnreachableError
 from daskcluster.jobs.checkpoint import Checkpoint
 from daskcluster.jobs.cluster import Cluster, Threads
 from daskcluster.jobs.lease import Lease
@@ -74,11 +74,12 @@ class Supervisor(Monitor):
                 scheduler.check()  # a lost scheduler shows in the work as any of several errors
             self._look()
             return outcome.result()
-        except BaseException:
+        except BaseException as error:
             self._abandoned = True
-            with suppress(Exception):
-                self._lease.check()
-                self._checkpoint.write()
+            if not isinstance(error, InputError):  # which calls for another job, not for this one again
+                with suppress(Exception):
+                    self._lease.check()
+                    self._checkpoint.write()
             raise
 
     def _look(self) -> None:

@@ -64,12 +64,11 @@ def test_options_and_a_job_file_mean_the_same(call):
 
 
 def test_options_for_reading_reach_the_reader(call):
-    Path("odd.txt").write_bytes("title\nцилиндр|ширь\n1,5|2\n1,6|2\n9,1|7\ntotal|11\n".encode("cp1251"))
+    lines = ["a title", "длины|цены", "1,5|2", "1,6|2", "9,1|7", "total|11"]
+    Path("odd.txt").write_bytes("\n".join(lines).encode("cp1251"))
     options = "--encoding cp1251 --separator | --decimal comma --header-row 2 --footer-rows 1"
-    call(
-        "fit", "odd.txt", "-k", "2", "-o", "out", "--keep", "цилиндр", "--na-values", "-200", *options.split()
-    )
-    assert pd.read_csv("out/labels.csv")[["цилиндр", "cluster"]].values.tolist() == [
+    call("fit", "odd.txt", "-k", "2", "-o", "out", "--keep", "длины", "--na-values", "-200", *options.split())
+    assert pd.read_csv("out/labels.csv")[["длины", "cluster"]].values.tolist() == [
         [1.5, 0],
         [1.6, 0],
         [9.1, 1],

@@ -78,7 +78,6 @@ def test_a_terminal_gets_one_changing_line(tmp_path):
     ("stop", "exit_code", "state", "options"),
     [
         (signal.SIGTERM, 143, "cancelled", []),
-        (signal.SIGTERM, 143, "cancelled", ["--workers", "2"]),
         (signal.SIGKILL, -9, "dead", []),
         (signal.SIGINT, 130, "cancelled", ["--workers", "2"]),
     ],

@@ -8,7 +8,7 @@ import pytest
 from distributed import Client, LocalCluster
 
 from daskcluster import InputError, UnreachableError, run_job
-from daskcluster.jobs import cluster, status
+from daskcluster.jobs import status
 from daskcluster.jobs.job_file import load_job
 from daskcluster.jobs.output import Output
 from daskcluster.jobs.submit import submit
@@ -34,9 +34,8 @@ def test_a_cluster_gives_the_labels_of_threads(job, scheduler_address, tmp_path,
     assert dask.config.get("scheduler", None) is None
 
 
-def test_an_absent_scheduler(job, monkeypatch):
-    monkeypatch.setattr(cluster, "CONNECT_TIMEOUT", 0.2)
-    with socket.socket() as closed:
+def test_an_absent_scheduler(job):
+    with socket.socket() as closed, dask.config.set({"distributed.comm.timeouts.connect": 0.2}):
         closed.bind(("127.0.0.1", 0))
         address = f"tcp://127.0.0.1:{closed.getsockname()[1]}"
         with pytest.raises(UnreachableError, match=f"No scheduler answers at {address}"):

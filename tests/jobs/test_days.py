@@ -86,7 +86,11 @@ def test_fail_on_drift_stops_every_run_until_the_drift_is_accepted(run_day, tmp_
         with pytest.raises(DriftError):
             run_day(day, groups, fail_on_drift=True)
         assert (tmp_path / f"segments/2027-01-0{day}/summary.json").exists()
-    assert run_day(3, overwrite=True)["previous"].endswith("01")
+    with pytest.raises(InputError, match=r"fail_on_drift was True.*--overwrite"):
+        run_day(3)
+    accepted = run_day(3, overwrite=True)
+    assert accepted["previous"].endswith("01")
+    assert run_day(3, fail_on_drift=True) == accepted
     assert run_day(4, MOVED, fail_on_drift=True)["previous"].endswith("03")
 
 
