@@ -44,7 +44,7 @@ def heat_map(result: Result, contrast: Contrast, shown: np.ndarray) -> Figure:
         "z": scores.round(2).tolist(),
         "text": [[contrast.text(mean, f) for mean in row] for f, row in zip(features, means, strict=True)],
         "texttemplate": "%{text}" if written else "",
-        "textfont": {"size": 12},
+        "textfont": {"size": 15 if max(scores.shape) <= 4 else 12},
         "hovertemplate": "%{x} · %{y}: <b>%{text}</b><br>%{z:+.2f} standard deviations<extra></extra>",
         "colorscale": DIVERGING,
         "zmin": -2.5,
@@ -86,7 +86,11 @@ def picture(result: Result, shown: np.ndarray) -> tuple[Figure, str]:
         plane = values
         caption += "."
     else:
-        plane, titles, kept = _project(space.to_points(values), len(chosen), space.names)
+        points = space.to_points(values)
+        if space.metric == "cosine":
+            # The middle of a cloud of unit vectors lies inside the sphere, at their mean cosine.
+            points[len(chosen) :] *= 1 - digest.spreads[named, None]
+        plane, titles, kept = _project(points, len(chosen), space.names)
         caption += (
             f", on their two principal components, which hold {kept:.0%} of the variance. "
             "Clusters that overlap here may be apart in other directions."

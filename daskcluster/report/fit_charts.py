@@ -149,4 +149,6 @@ def _curve(x: list[int], y: Any, stroke: str, x_name: str) -> dict[str, Any]:
 
 def _counting_axis(title: str, extent: int) -> dict[str, Any]:
     """An axis that has no ticks between whole numbers."""
-    return axis(title, showgrid=False, **({"dtick": 1} if extent <= 12 else {}))
+    return axis(
+        title, showgrid=False, tickangle=0, **({"dtick": 1 if extent <= 6 else 2} if extent <= 16 else {})
+    )

@@ -77,4 +77,7 @@ class Moments:
 
     @property
     def variances(self) -> np.ndarray:
-        return np.maximum(self.average(self.squares) - self.shifts**2, 0)
+        mean_squares = self.average(self.squares)
+        variances = mean_squares - self.shifts**2
+        # What is left of a constant feature is rounding.
+        return np.where(variances > 1e-12 * mean_squares, variances, 0)

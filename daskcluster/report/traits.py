@@ -49,7 +49,7 @@ class Contrast:
             space,
             space.to_input(means),
             space.to_input(overall),
-            np.sqrt(np.where(within > 1e-14 * total, within, total) * varies) * space.scale,
+            np.sqrt(np.where(within > 0, within, total) * varies) * space.scale,
             offsets / np.sqrt(divisor),
             between / divisor,
             float(between[varies].sum() / (total[varies].sum() or 1)),
@@ -97,8 +97,8 @@ def describe(digest: Digest, space: Space) -> list[str]:
 
 def number(value: float, resolution: float = 0) -> str:
     """Write `value` down to the second digit of `resolution`, or to its own third."""
-    last_digit = resolution / 10 or abs(value) / 100
-    if not 1e-6 <= last_digit < 1e9:
+    last_digit = max(resolution / 10, abs(value) / 1e7) if resolution else abs(value) / 100
+    if last_digit < 1e-6 or abs(value) >= 1e10:
         return f"{value:.4g}"
     decimals = max(0, -math.floor(math.log10(last_digit)))
     # A year would look odd with a separator.

@@ -44,6 +44,7 @@ def test_the_variance_explained_is_one_less_the_inertia_over_the_total():
         (0.99412, 0.003, "0.9941"),
         (-1e-17, 1, "0.0"),
         (0, 0, "0"),
+        (1e12, 0.1, "1e+12"),
         (3.14159e-9, 1e-9, "3.142e-09"),
     ],
 )
