@@ -1,6 +1,8 @@
 """Small helpers over Arrow's types and arrays."""
 
+from collections.abc import Sequence
 from functools import reduce
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -65,6 +67,17 @@ def from_numpy(values: np.ndarray, valid: np.ndarray | None = None) -> pa.Array:
     return pa.Array.from_buffers(
         pa.from_numpy_dtype(values.dtype), len(values), [bitmap, pa.py_buffer(values)]
     )
+
+
+def from_strings(texts: Sequence[str]) -> pa.Array:
+    """As `pa.array`, which imports pandas."""
+    encoded = [text.encode() for text in texts]
+    ends = np.cumsum([0, *map(len, encoded)], dtype=np.int64)
+    return pa.LargeStringArray.from_buffers(len(texts), pa.py_buffer(ends), pa.py_buffer(b"".join(encoded)))
+
+
+def null_where(mask: pa.Array | pa.ChunkedArray, values: pa.Array | pa.ChunkedArray) -> Any:
+    return pc.if_else(mask, pa.nulls(1, values.type)[0], values)
 
 
 def leading_bytes(text: pa.Array, position: int) -> np.ndarray:

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from daskcluster.tables.arrow import is_number, plain_array
+from daskcluster.tables.arrow import from_strings, is_number, null_where, plain_array
 from daskcluster.tables.spelling import DRESSED_NUMBER, plain_numbers
 
 _TEXT = pa.large_string()
@@ -17,7 +17,7 @@ _NEEDS_QUOTES = '[",;\t\r\n]'
 
 
 def csv_bytes(rows: pa.Table, header: bool = True) -> bytes:
-    names = ",".join(_escaped(pa.array(rows.column_names, _TEXT)).to_pylist()) + "\n" if header else ""
+    names = ",".join(_escaped(from_strings(rows.column_names)).to_pylist()) + "\n" if header else ""
     if not rows.num_rows:
         return names.encode()
     columns = [_cells(plain_array(column)) for column in rows.columns]
@@ -30,7 +30,7 @@ def csv_bytes(rows: pa.Table, header: bool = True) -> bytes:
 def _cells(column: pa.Array) -> pa.Array:
     kind = column.type
     if pa.types.is_floating(kind):
-        return pc.if_else(pc.is_nan(column), None, column.cast(_TEXT))
+        return null_where(pc.is_nan(column), column.cast(_TEXT))
     if is_number(kind) or pa.types.is_temporal(kind):
         return column.cast(_TEXT)
     try:
@@ -60,5 +60,5 @@ def _escaped(cells: pa.Array) -> pa.Array:
 
 
 def _join(*parts: pa.Array | str, separator: str = "") -> pa.Array:
-    typed = [pa.scalar(part, _TEXT) if isinstance(part, str) else part for part in (*parts, separator)]
+    typed = [from_strings([part])[0] if isinstance(part, str) else part for part in (*parts, separator)]
     return pc.binary_join_element_wise(*typed, null_handling="replace")

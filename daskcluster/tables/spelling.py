@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from daskcluster.errors import InputError
-from daskcluster.tables.arrow import from_numpy, plain_array, to_numpy
+from daskcluster.tables.arrow import from_numpy, null_where, plain_array, to_numpy
 from daskcluster.tables.names import names_an_identifier
 
 # In lower case. The second group could also be someone's category, so it counts among numbers only.
@@ -135,7 +135,7 @@ def parse_numbers(cells: pa.Array, markers: Sequence[str]) -> Parsed:
     encoded = cells.dictionary_encode()
     distinct = pc.utf8_trim_whitespace(encoded.dictionary)
     missing = is_missing(distinct, MISSING_NUMBERS.union(marker.strip().lower() for marker in markers))
-    distinct = pc.if_else(from_numpy(missing), None, distinct)
+    distinct = null_where(from_numpy(missing), distinct)
     numbers, units = plain_numbers(distinct), frozenset({""})
     if numbers is None:
         numbers, units = _undress(distinct)
