@@ -8,25 +8,23 @@ from typing import NamedTuple
 import numpy as np
 
 from daskcluster.algorithms import criteria
-from daskcluster.algorithms.lloyd import lloyd
+from daskcluster.algorithms.ladder import climb
 from daskcluster.algorithms.model import Fit
 from daskcluster.algorithms.monitor import SILENT, Monitor
 from daskcluster.algorithms.recommendation import advise, neighbours
 from daskcluster.algorithms.run import Run
-from daskcluster.algorithms.seeding import plus_plus
 from daskcluster.algorithms.settings import KMeansSettings, require_count, require_room
 from daskcluster.algorithms.summary import coreset
 from daskcluster.algorithms.tally import as_fit, centers_of, farthest, measure_filled
 from daskcluster.engine.block import Block
 from daskcluster.engine.rows import Rows
-from daskcluster.engine.threads import in_parallel
 from daskcluster.errors import InputError
 from daskcluster.kernels.data import Data, as_data
 from daskcluster.kernels.nearest import as_panel, distances_to, nearest
 from daskcluster.kernels.sums import Sums, make_grid, sums_of
 
 MOST_VALUES_OF_K = 1000
-LARGEST_K = 10_000
+LARGEST_K = 5000
 _ROWS_PER_CENTER, _FEWEST_ROWS = 256, 2**14
 
 
@@ -61,7 +59,7 @@ def checked_ks(ks: Iterable[int]) -> list[int]:
     if max(given) > LARGEST_K:
         raise InputError(
             f"A value of k is {max(given):,}, above the limit of {LARGEST_K:,} for choosing k: comparing its "
-            f"clusters would need {24 * int(max(given)) ** 2 / 1e9:,.1f} GB. Fit it with KMeans."
+            f"clusters would need {32 * int(max(given)) ** 2 / 1e9:,.1f} GB. Fit it with KMeans."
         )
     return sorted({int(k) for k in given})
 
@@ -74,15 +72,15 @@ def sweep(rows: Rows, ks: Iterable[int], settings: KMeansSettings, monitor: Moni
     size = min(run.settings.most_gathered(rows.n_features), max(_ROWS_PER_CENTER * ks[-1], _FEWEST_ROWS))
     monitor.report("sample")
     sample = coreset(rows, size, ks[-1], run)
-    on_sample = _search_all(sample, sorted([*ks, *neighbours(ks, len(sample))]), run)
-    center_sets = [on_sample[k].model.centers for k in ks]
+    on_sample = climb(sample, sorted([*ks, *neighbours(ks, len(sample))]), run)
+    center_sets = [on_sample[k].centers for k in ks]
     if len(sample) < rows.survey.n_weighted:
         monitor.report("sweep", 1)
         joined = run.remember("moved", lambda: np.concatenate(_lloyd_round(rows, center_sets)))
         center_sets = np.split(joined, np.cumsum([len(centers) for centers in center_sets])[:-1])
     monitor.report("sweep", 2)
     measured = _mended(rows, ks, _measure_all(rows, center_sets))
-    fits = {k: _as_fit(rows, k, each, on_sample[k].n_iter) for k, each in zip(ks, measured, strict=True)}
+    fits = {k: _as_fit(rows, k, each, on_sample[k].n_rounds) for k, each in zip(ks, measured, strict=True)}
     table = {
         "k": np.array(ks),
         "inertia": np.array([fit.inertia for fit in fits.values()]),
@@ -92,26 +90,15 @@ def sweep(rows: Rows, ks: Iterable[int], settings: KMeansSettings, monitor: Moni
         "davies_bouldin": np.array([criteria.davies_bouldin(each.centers, each.radii) for each in measured]),
         "silhouette": criteria.silhouettes(sample, [each.centers for each in measured]),
     }
-    errors = {k: fit.inertia for k, fit in on_sample.items()}
+    errors = {k: rung.error for k, rung in on_sample.items()}
     advice = advise(
         ks,
         errors,
         len(sample),
         table["silhouette"],
-        lambda k: criteria.crowding(sample, on_sample[k].model.centers),
+        lambda k: criteria.crowding(sample, on_sample[k].centers),
     )
     return Sweep(table, *advice, fits)
-
-
-def _search_all(sample: Block, ks: list[int], run: Run) -> dict[int, Fit]:
-    seeds = plus_plus(sample, ks[-1], run.random("seeds"))  # its first k are seeds for k
-
-    def fit(k: int) -> Fit:
-        quiet = Run(replace(run.settings, n_clusters=k, sample_size="auto"))
-        centers = run.remember(f"k{k}", lambda: lloyd(Rows.of(sample), seeds[:k], quiet).model.centers)
-        return as_fit(rows := Rows.of(sample), *measure_filled(rows, centers, "relocate"), [], 1, True)
-
-    return dict(zip(ks, in_parallel(fit, ks), strict=True))
 
 
 def _lloyd_round(rows: Rows, center_sets: list[np.ndarray]) -> list[np.ndarray]:

@@ -12,8 +12,10 @@ from typing import NamedTuple
 import numpy as np
 
 from daskcluster.algorithms.model import Model
+from daskcluster.algorithms.tally import centers_of, error_at
 from daskcluster.engine.block import Block
 from daskcluster.engine.gather import expected
+from daskcluster.engine.rows import Rows
 from daskcluster.kernels.data import Data, as_data
 from daskcluster.kernels.draws import uniforms
 from daskcluster.kernels.nearest import as_panel, two_nearest
@@ -164,3 +166,26 @@ def _centered_prices(flow: Flow) -> np.ndarray:
         bounded = np.isfinite(up + down)
         prices[bounded] += (up[bounded] - down[bounded]) / 2
     return np.where(free, 0, prices[:sink] - prices[sink])
+
+
+class Problem(NamedTuple):
+    """Rows, the bounds on their clusters' sizes, and how many of them a pass may gather."""
+
+    rows: Rows
+    bounds: tuple[int, int]
+    border_size: int
+
+    def on(self, sample: Block, border_size: int) -> "Problem":
+        (least, most), n = self.bounds, self.rows.n_rows
+        bounds = least * len(sample) // n, -(-most * len(sample) // n)
+        return Problem(Rows.of(sample), bounds, border_size)
+
+    def step(self, pricing: Pricing, seed: int, alone: bool = False) -> Correction:
+        sums, border = self.rows.map_reduce(count_at_prices, pricing, self.rows.grid, self.border_size, seed)
+        return correct(pricing, sums, border, self.bounds, self.rows.grid, alone)
+
+    def round(self, pricing: Pricing, seed: int) -> tuple[float, Pricing]:
+        """New prices and then new centers, with the error there."""
+        prices, sums, *_ = self.step(pricing, seed)
+        centers = centers_of(sums, pricing.centers, self.rows.cosine)
+        return max(error_at(centers, sums, pricing.centers), 0), Pricing(centers, prices, pricing.scale)

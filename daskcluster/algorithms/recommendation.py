@@ -11,7 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 # The slope before an elbow is at least this many times any slope after it.
-_LEAST_BEND = 1.4
+_LEAST_BEND = 1.3
+_CHANCE_ROWS = 6
 # Two equal Gaussian groups are this crowded when their centers are three standard deviations apart.
 _MOST_CROWDING = 0.65
 
@@ -37,20 +38,20 @@ def advise(
     crowding: Callable[[int], float],
 ) -> Advice:
     """`errors` are those of `n_rows` rows, for `ks` and their `neighbours`."""
-    bends = _bends(errors, n_rows)
+    slopes = _slopes(errors, n_rows)
+    bends = _bends(slopes, n_rows)
     span = f"from {ks[0]} to {ks[-1]}"
     clear = sorted((k for k in bends if bends[k] > _LEAST_BEND), key=lambda k: -bends[k])
     elbow = next((k for k in clear if k in ks), None)
     best = next((k for k in clear if crowding(k) < _MOST_CROWDING), None)
-    if best in ks:
-        assert best is not None
+    if best is not None and best in ks:
         reason = (
             "the error falls steeply up to there and slowly after, and rows thin out between the clusters"
         )
         return Advice(elbow, best, best, f"The data has {best} clusters: {reason}.")
     candidate = ks[int(np.nan_to_num(silhouettes, nan=-2).argmax())]
     fallback = f"The best candidate is {candidate}, by the silhouette."
-    if best is not None or _still_steep(errors, ks, n_rows):
+    if best is not None or _steepens_after(ks[-1], slopes, n_rows):
         return Advice(
             elbow,
             None,
@@ -65,7 +66,7 @@ def advise(
 
 def _slopes(errors: Mapping[int, float], n_rows: int) -> dict[int, float]:
     """How steeply the error falls into each k, on logarithmic axes."""
-    ks = np.array([k for k in sorted(errors) if k < n_rows])
+    ks = np.array([k for k in sorted(errors) if 2 * k <= n_rows])
     with np.errstate(divide="ignore", invalid="ignore"):
         # Each center takes up one degree of freedom, which would steepen the curve of a small table.
         variances = np.log([errors[k] / (n_rows - k) for k in ks])
@@ -73,20 +74,20 @@ def _slopes(errors: Mapping[int, float], n_rows: int) -> dict[int, float]:
     return dict(zip(ks[1:].tolist(), slopes.tolist(), strict=True))
 
 
-def _bends(errors: Mapping[int, float], n_rows: int) -> dict[int, float]:
-    slopes = _slopes(errors, n_rows)
-    bends = {}
-    for k in list(slopes)[:-1]:
-        later = max(1e-9, *(slopes[other] for other in slopes if other > k))
-        # Chance alone bends the curve of a few rows per cluster.
-        bends[k] = slopes[k] / later / (1 + _CHANCE * np.sqrt(k / n_rows))
-    return bends
+def _chance(k: int, n_rows: int) -> float:
+    """By what factor chance alone steepens the curve, where clusters have few rows."""
+    return 1 + _CHANCE_ROWS * k / n_rows
 
 
-_CHANCE = 1.0
+def _bends(slopes: Mapping[int, float], n_rows: int) -> dict[int, float]:
+    """Per k, its slope over the steepest later one."""
+    return {
+        k: slopes[k] / _chance(k, n_rows) / max(1e-9, *(slopes[other] for other in slopes if other > k))
+        for k in list(slopes)[:-1]
+    }
 
 
-def _still_steep(errors: Mapping[int, float], ks: Sequence[int], n_rows: int) -> bool:
-    slopes = _slopes(errors, n_rows)
-    inside, beyond = ([slopes[k] for k in slopes if (k > ks[-1]) == side] for side in (False, True))
-    return bool(inside and beyond) and max(beyond) > _LEAST_BEND * float(np.median(inside))
+def _steepens_after(last: int, slopes: Mapping[int, float], n_rows: int) -> bool:
+    inside = [slopes[k] for k in slopes if k <= last]
+    beyond = [slopes[k] / _chance(k, n_rows) for k in slopes if k > last]
+    return bool(inside and beyond) and max(beyond) > _LEAST_BEND * max(float(np.median(inside)), 0)

@@ -79,10 +79,15 @@ def coreset(rows: Rows, size: int, n_rough: int, run: Run) -> Block:
     return rows.map_reduce(draw_important, rough, importance, size, run.seed("coreset")).block or sample
 
 
-def spread_seeds(sample: Block, count: int, random: np.random.Generator) -> np.ndarray:
-    """Distinct rows, drawn as by k-means++ but in growing batches, so that thousands take a moment."""
-    seeds, squares = np.empty((0, sample.values.shape[1])), np.full(len(sample), np.inf)
-    stakes = sample.row_weights
+def spread_seeds(
+    sample: Block, count: int, random: np.random.Generator, seeds: np.ndarray | None = None
+) -> np.ndarray:
+    """`seeds` and more, drawn as by k-means++ but in growing batches, so that thousands take a moment."""
+    if seeds is None:
+        seeds, squares = np.empty((0, sample.values.shape[1])), np.full(len(sample), np.inf)
+    else:
+        _, squares = assign(sample, seeds)
+    stakes = sample.row_weights * (squares if len(seeds) else 1)
     while len(seeds) < count and len(wanted := np.flatnonzero(stakes)):
         batch = min(len(seeds) // 2 + 1, count - len(seeds), len(wanted))
         with np.errstate(over="ignore"):
