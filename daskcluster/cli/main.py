@@ -1,6 +1,7 @@
 """The commands. Each imports what it needs when it runs, so that `--help` answers at once."""
 
 import gc
+import io
 import os
 import signal
 import sys
@@ -217,6 +218,8 @@ def main() -> NoReturn:
 
     signal.signal(signal.SIGINT, interrupt)
     signal.signal(signal.SIGTERM, interrupt)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # a column's name must not fail a job that is done
     # Imports make many objects and little garbage, and a small run is mostly imports.
     gc.set_threshold(100_000)
     try:

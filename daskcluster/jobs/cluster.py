@@ -1,6 +1,7 @@
 """Where a job's tasks run: on this process's threads, on worker processes that we start, or on a cluster."""
 
 import logging
+import os
 import sys
 import time
 from collections.abc import Iterator
@@ -14,6 +15,7 @@ from daskcluster import __version__
 from daskcluster.errors import InputError, UnreachableError
 from daskcluster.jobs.secrets import redact
 from daskcluster.jobs.settings import Job
+from daskcluster.jobs.storage import Folder
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -32,6 +34,9 @@ class Threads:
         return dask.config.set(scheduler=dask.threaded.get)
 
     def check(self) -> None:
+        pass
+
+    def require_access(self, output: Folder) -> None:
         pass
 
     def describe(self) -> dict[str, Any]:
@@ -97,6 +102,18 @@ class Cluster:
                 raise InputError(
                     f"The {where} of the cluster at {self.address} {has}. Install daskcluster "
                     f"{__version__} on the scheduler and on every worker, and restart them."
+                )
+
+    def require_access(self, output: Folder) -> None:
+        """The workers write the labels, and on a disk of their own would do so without any error."""
+        if output.is_local:
+            sees = self.client.run(
+                os.path.isdir, output.path, on_error="ignore", callback_timeout=ANSWER_TIMEOUT
+            )
+            if blind := [address for address, found in sees.items() if not found]:
+                raise InputError(
+                    f"The worker {blind[0]} cannot reach the output, as it has no folder {output}. Write to "
+                    "storage that this machine and all workers share, such as an s3:// URL."
                 )
 
     def describe(self) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """Job files: YAML in, a checked job for one date out."""
 
 import datetime
+import glob
 import os
 import re
 from collections.abc import Mapping
@@ -15,6 +16,7 @@ from daskcluster.jobs.secrets import redact
 from daskcluster.jobs.settings import Job, make_job
 
 DATE = "{date}"
+MOST_BYTES = 2**22
 
 JobSource = str | os.PathLike[str] | Mapping[str, Any]
 
@@ -43,7 +45,7 @@ def load_job(source: JobSource, overrides: Mapping[str, Any] | None = None) -> J
             raise InputError(f"{redact(path)} has {misspelt[0]}, but the run's date is spelled {DATE}.")
     return replace(
         job,
-        input=tuple(_anchor(path, base) for path in job.input),
+        input=tuple(_anchor_pattern(path, base) for path in job.input),
         output=_anchor(job.output, base),
         previous=job.previous and _anchor(job.previous, base),
         model=job.model and _anchor(job.model, base),
@@ -68,11 +70,17 @@ def _anchor(path: str, base: Path) -> str:
     return os.path.normpath(base / os.path.expanduser(path))
 
 
+def _anchor_pattern(path: str, base: Path) -> str:
+    """Brackets in the name of the folder that a glob starts at are not part of the glob."""
+    is_pattern = "*" in path or "?" in path
+    return _anchor(path, Path(glob.escape(str(base))) if is_pattern else base)
+
+
 class _Loader(yaml.SafeLoader):
     """Safe YAML that keeps text as typed, `NULL` in a list too, and refuses a key given twice."""
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        keys = [str(key.value) for key, _ in node.value]
+        keys = [key.value if isinstance(key, yaml.ScalarNode) else id(key) for key, _ in node.value]
         if keys == ["date"] and node.flow_style:
             problem = f"a path that starts with {DATE} needs quotes around it"
             raise yaml.MarkedYAMLError(problem=problem, problem_mark=node.start_mark)
@@ -93,6 +101,10 @@ for _tag in ("bool", "int", "float", "timestamp"):
 
 def _read(path: Path) -> dict[Any, Any]:
     try:
+        if path.stat().st_size > MOST_BYTES:
+            raise InputError(
+                f"{path} is over {MOST_BYTES >> 20} MiB, so it is no job file; `fit` takes data."
+            )
         given = yaml.load(path.read_bytes(), _Loader)
     except OSError as error:
         raise InputError(f"Cannot read the job file {path}: {error.strerror}.") from None
@@ -102,8 +114,8 @@ def _read(path: Path) -> dict[Any, Any]:
         near_brace = "{" in str(error.problem) or "scalar" in str(error.problem)
         hint = f" A path needs quotes if it starts with {DATE}, or has it in a [list]." if near_brace else ""
         raise InputError(f"The job file {path}{line} is not valid: {error.problem}.{hint}") from None
-    except yaml.YAMLError:
-        raise InputError(f"The job file {path} is not text; save it as UTF-8.") from None
+    except (yaml.YAMLError, RecursionError):
+        raise InputError(f"The job file {path} is not YAML text; check it, and save it as UTF-8.") from None
     if not isinstance(given, dict):
         raise InputError(f"The job file {path} must hold settings, one `name: value` on each line.")
     return given

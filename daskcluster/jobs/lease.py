@@ -29,7 +29,7 @@ log = logging.getLogger("daskcluster")
 class Lease:
     def __init__(self, folder: Folder) -> None:
         self.token = uuid.uuid4().hex
-        self.progress: dict[str, Any] = {}
+        self.progress: dict[str, Any] = {"stage": "starting", "step": 0, "text": "starting"}
         self.lost = False
         self._folder = folder
         self._number = 0

@@ -80,7 +80,8 @@ class Output:
         self.refuse_to_clobber(files)
         obsolete = sorted(self.own_files() - set(files))
         lease.confirm()
-        self.state.write_json(_MANIFEST, {"attempt": lease.token, "files": files, "obsolete": obsolete})
+        manifest = {"format": FORMAT, "attempt": lease.token, "files": files, "obsolete": obsolete}
+        self.state.write_json(_MANIFEST, manifest)
         self.finish_publish(lease)
 
     def is_publishing(self) -> bool:

@@ -33,7 +33,8 @@ def texts(value: Any) -> tuple[str, ...]:
 def names(value: Any) -> tuple[str, ...]:
     """A list, or names between commas. Quotes protect a comma within a name, as in CSV."""
     if isinstance(value, str):
-        value = [name.strip() for name in next(csv.reader([value], skipinitialspace=True)) if name.strip()]
+        lines = csv.reader(value.splitlines(), skipinitialspace=True)
+        value = [name.strip() for line in lines for name in line if name.strip()]
     return () if value in ([], ()) else texts(value)
 
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 import re
 from dataclasses import replace
 from typing import NamedTuple
@@ -76,7 +77,9 @@ class Plan:
         if path is None:
             return None
         if DATE not in path:
-            return self._named_basis(path)
+            # A job that follows its own last result has none the first time.
+            is_first = not self.job.model and self._is_output(path) and not self.output.summary()
+            return None if is_first else self._named_basis(path)
         # A model fitted this morning labels tonight's rows, but a fit cannot follow its own date.
         earlier = [
             output
@@ -122,9 +125,14 @@ class Plan:
             raise InputError(
                 f"{self.basis_key} is {output}, which holds {found}. Give a folder that `fit` wrote."
             )
-        if self.job.model and output.folder.path == self.output.folder.path:
+        if self.job.model and self._is_output(path):
             raise InputError(f"The labels would replace the model in {output}; choose another output.")
         return Basis(output, summary)
+
+    def _is_output(self, path: str) -> bool:
+        ours, theirs = self.output.folder, Folder.at(path)
+        place = os.path.realpath if ours.is_local else str
+        return ours.fs.protocol == theirs.fs.protocol and place(ours.path) == place(theirs.path)
 
     def _difference(self, summary: Summary) -> str | None:
         """How the result that is there differs from this run's, if it does."""
@@ -150,7 +158,7 @@ class Plan:
             # A retry must not fail because other dates have come, gone or been redone since.
             if recorded is None or not self.job.overwrite:
                 return True
-        elif path and Folder.at(path).path == self.output.folder.path:
+        elif path and self._is_output(path):
             return True
         basis = self.basis()
         return recorded == (basis and basis.summary["fingerprint"])

@@ -101,6 +101,8 @@ def _attempt(plan: Plan, lease: Lease, client: "Client | None") -> Summary:
         log.info("Resuming from the checkpoint of an earlier run.", extra={"notice": True})
     supervisor = Supervisor(output.state, lease, saved)
     with connect(plan.job, client) as scheduler:
+        staging.make()
+        scheduler.require_access(staging)
         try:
             summary = supervisor.run(lambda: work(supervisor), scheduler)
         except Exception:

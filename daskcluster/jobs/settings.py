@@ -180,6 +180,9 @@ def make_job(given: Mapping[Any, Any]) -> Job:
 
 
 def _parse(name: str, value: Any) -> Any:
+    items = value if isinstance(value, list | tuple) else [value]
+    if any(isinstance(item, list | tuple | Mapping) for item in items):
+        raise InputError(f"{name} holds settings or lists of its own; give one value, or a plain list.")
     try:
         return SPECS[name].parse(value)
     except ValueError as expected:

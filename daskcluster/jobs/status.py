@@ -37,11 +37,13 @@ def read_status(output: Output) -> Status:
     _, holder = lease.latest(output.state)
     failure = output.state.read_json(FAILURE)
     summary = output.summary()
-    if holder is not None and lease.is_alive(holder):
-        progress = holder.get("progress", {})
-        where = {name: holder[name] for name in ("host", "pid") if name in holder}
-        seconds = {"seconds": round(time.time() - holder["started"])} if holder else {}
-        return Status("running", progress.get("text", "starting"), None, where | seconds | progress)
+    if holder and lease.is_alive(holder):
+        about = {
+            "host": holder["host"],
+            "pid": holder["pid"],
+            "seconds": round(time.time() - holder["started"]),
+        }
+        return Status("running", holder["progress"]["text"], None, about | holder["progress"])
     if failure:
         return Status(failure["state"], failure["message"], failure["exit_code"])
     if summary and (not holder or holder["token"] == summary["run"]):
@@ -52,7 +54,7 @@ def read_status(output: Output) -> Status:
     if holder:
         message = (
             f"The run on {holder['host']} ended without a word, at the stage "
-            f"'{holder['progress'].get('stage', 'starting')}'. The same command resumes it."
+            f"'{holder['progress']['stage']}'. The same command resumes it."
         )
         return Status("dead", message, UnreachableError.exit_code)
     raise InputError(f"There is no job and no result in {output}; give the job's output folder.")

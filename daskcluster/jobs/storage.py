@@ -38,7 +38,7 @@ class Folder:
         return cls(fs, path, path if isinstance(fs, LocalFileSystem) else os.fspath(url).rstrip("/"))
 
     def __truediv__(self, name: str) -> "Folder":
-        return Folder(self.fs, self.locate(name), posixpath.join(self.url, name))
+        return Folder(self.fs, self.locate(name), posixpath.join(self.url, name)) if name else self
 
     def __str__(self) -> str:
         return redact(self.url)
@@ -88,6 +88,12 @@ class Folder:
         except ValueError:
             return {}
         return value if isinstance(value, dict) else {}
+
+    def make(self) -> None:
+        # An object store needs no folders, and this would create a mistyped bucket.
+        if not self.fs.async_impl:
+            with self._errors(writing=True):
+                self.fs.makedirs(self.path, exist_ok=True)
 
     def write(self, name: str, data: bytes) -> None:
         """Write a file so that a reader sees all of it or none."""
@@ -155,10 +161,7 @@ class Folder:
             return list(pool.map(request, items))
 
     def _make_parent(self, name: str) -> None:
-        # On S3 this would create a mistyped bucket.
-        if not self.fs.async_impl:
-            with self._errors(writing=True):
-                self.fs.makedirs(posixpath.dirname(self.locate(name)), exist_ok=True)
+        (self / posixpath.dirname(name)).make()
 
     def _errors(self, writing: bool = False) -> AbstractContextManager[None]:
         return storage_errors(str(self), writing)

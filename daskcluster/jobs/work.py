@@ -12,6 +12,7 @@ from daskcluster import __version__, tables
 from daskcluster.algorithms.model import Model
 from daskcluster.algorithms.monitor import Monitor
 from daskcluster.engine.rows import open_rows
+from daskcluster.errors import InputError
 from daskcluster.jobs.drift import measure_drift
 from daskcluster.jobs.fitting import fit_rows
 from daskcluster.jobs.ids import first_ids, match_ids, starting_centers
@@ -58,6 +59,8 @@ def _fit(
 
         digest, notes = written.digest, [*data.notes, *fitted.notes, *fit.notes]
         drift = measure_drift(old.profile, digest, space, ids) if old else None
+        if not fit.converged:
+            notes.append("The fit stopped at max_iter or max_time, before it had converged.")
         if job.fail_on_drift and not old:
             notes.append("There is no previous result, so fail_on_drift had nothing to compare with.")
         if used and not old:
@@ -119,7 +122,15 @@ def _write_labels(
 ) -> tables.Written:
     options = job.options(tables.LabelOptions)
     digest = partial(_digest, model.centers, model.metric, ids)
-    return tables.write_labels(data, partial(_label, label, ids), staging.url, options, digest, _merge)
+    written = tables.write_labels(data, partial(_label, label, ids), staging.url, options, digest, _merge)
+    # A worker that joined during the run has not been asked whether it shares our disk.
+    expected = 1 if staging.has(written.name) else np.count_nonzero(data.lengths)
+    if len(staging.sizes(written.name)) != expected:
+        raise InputError(
+            f"Labels that the workers wrote are missing from {staging}. Write to storage that this machine "
+            "and all workers share, such as an s3:// URL."
+        )
+    return written
 
 
 def _assign(model: Model, values: np.ndarray, _start: int) -> tuple[np.ndarray, np.ndarray]:

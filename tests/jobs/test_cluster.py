@@ -11,6 +11,7 @@ from daskcluster import InputError, UnreachableError, run_job
 from daskcluster.jobs import status
 from daskcluster.jobs.job_file import load_job
 from daskcluster.jobs.output import Output
+from daskcluster.jobs.storage import Folder
 from daskcluster.jobs.submit import submit
 
 DATE = "2027-01-02"
@@ -106,3 +107,11 @@ def test_a_cancelled_job_leaves_no_task_behind(slow_job, scheduler_address):
             assert time.monotonic() < deadline, left
             gc.collect()  # other tests' collections may still hold futures
             time.sleep(0.1)
+
+
+def test_workers_that_do_not_share_the_output_disk(job, client, monkeypatch):
+    make = Folder.make
+    monkeypatch.setattr(Folder, "make", lambda folder: "attempt" in folder.path or make(folder))
+    with pytest.raises(InputError, match="cannot reach the output"):
+        run_job(job)
+    assert not job["output"].exists()

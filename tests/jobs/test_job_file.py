@@ -62,7 +62,7 @@ def test_ranges_of_k(load, k, expected):
         (BASE + "algorithm: dbscan", "algorithm is 'dbscan', but it must be one of auto"),
         (BASE + "tol: nan", "tol is 'nan'"),
         (BASE + "overwrite: maybe", "true or false"),
-        (BASE + "columns: {a: b}", "columns is"),
+        (BASE + "columns: {a: b}", "columns holds settings"),
         (BASE + "seed: 1\nseed: 2", "line 4.*seed is set twice"),
         (BASE + "workers: 2\nscheduler: tcp://127.0.0.1:1", "give one of them"),
         (BASE + "memory_limit: 1GB", "set workers too"),
@@ -75,7 +75,7 @@ def test_ranges_of_k(load, k, expected):
         ("input: a.csv\noutput: out/{date:%Y}", "spelled {date}"),
         (BASE + "seed: !!python/object/apply:int ['3']", "line 3 is not valid"),
         ("", "must hold settings"),
-        ("\0", "not text"),
+        ("\0", "not YAML text"),
     ],
 )
 def test_a_mistake_is_named(load, text, message):

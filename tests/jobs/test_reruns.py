@@ -3,11 +3,13 @@ import os
 import shutil
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pandas as pd
 import pytest
 
-from daskcluster import InputError, UnreachableError, run_job
+from daskcluster import InputError, UnreachableError, run_job, tables
 from daskcluster.errors import DaskClusterError
 from daskcluster.jobs import lease, status, supervisor
 from daskcluster.jobs.output import STATE, Output
@@ -122,9 +124,9 @@ def test_a_copied_result_is_still_a_result(job, tmp_path):
 
 
 def test_a_result_can_follow_itself(job, write_people):
-    run_job(job)
-    write_people(job["input"], seed=1)
     rolling = job | {"previous": job["output"], "overwrite": True}
+    assert "drift" not in run_job(rolling)
+    write_people(job["input"], seed=1)
     second = run_job(rolling)
     assert not second["drift"]["detected"]
     assert run_job(rolling) == second
@@ -226,3 +228,34 @@ def test_status_and_cancel_of_a_running_job(slow_job, during, monkeypatch):
         assert isinstance(running.exception(), status.Cancelled)
     assert run_job(slow_job)["resumed"]
     assert status.read_status(output).exit_code == 0
+
+
+def test_labels_that_went_to_another_disk_are_missed(job, monkeypatch, tmp_path):
+    write = tables.write_labels
+    elsewhere = str(tmp_path / "a worker's own disk")
+    monkeypatch.setattr(
+        tables, "write_labels", lambda data, label, _, *more: write(data, label, elsewhere, *more)
+    )
+    with pytest.raises(InputError, match="workers wrote are missing"):
+        run_job(job)
+    assert not job["output"].exists()
+
+
+def test_a_glob_in_a_folder_with_brackets(tmp_path, write_people):
+    write_people(tmp_path / "shop [2027]/data/a.csv")
+    (tmp_path / "shop [2027]/job.yaml").write_text("input: data/*.csv\noutput: out/{date}\nn_clusters: 3")
+    days = [run_job(tmp_path / "shop [2027]/job.yaml", date) for date in ("2027-01-01", "2027-01-02")]
+    assert days[1]["previous"] == days[0]["settings"]["output"]
+
+
+def test_credentials_in_a_url_reach_no_result_and_no_log(job, tmp_path, snapshot, caplog):
+    pytest.importorskip("aiohttp")
+    server = ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path))
+    threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+    url = f"http://me:hunter2@127.0.0.1:{server.server_port}/{{}}.csv?signature=hunter2"
+    with server, caplog.at_level("DEBUG", "daskcluster"):
+        run_job(job | {"input": url.format("people")})
+        with pytest.raises(InputError) as caught:
+            run_job(job | {"input": url.format("absent")})
+        server.shutdown()
+    assert "hunter2" not in f"{snapshot(job['output'])} {caplog.text} {caught.value}"
