@@ -5,6 +5,7 @@ if you like. The size of a worker and its queue come from Dask's configuration; 
 """
 
 import sys
+from contextlib import suppress
 
 import click
 from dask_jobqueue import SLURMCluster
@@ -34,6 +35,9 @@ def main(job: str, date: str | None, workers: int) -> None:
         cluster.adapt(minimum=workers, maximum=workers)
         click.echo("Waiting for SLURM to start a worker.", err=True)
         client.wait_for_workers(1)
+        # A fit divides its rows among the workers that it finds, but a full queue must not hold it up.
+        with suppress(TimeoutError):
+            client.wait_for_workers(workers, timeout=120)
         try:
             summary = run_job(job, date=date, client=client)
         except DaskClusterError as error:

@@ -1,6 +1,7 @@
 """Real servers for the tests in this folder. The scripts in .ci/setup install the programs."""
 
 import contextlib
+import itertools
 import os
 import shutil
 import signal
@@ -193,10 +194,11 @@ def workflows(tmp_path):
 @pytest.fixture
 def add_day(workflows, programs):
     """Writes one date's input for the example jobs: a new sample of the same population."""
+    seeds = itertools.count(1)
 
     def add_day(day):
         file = workflows / "jobs/data" / day / "people.csv"
-        programs.run("daskcluster", "example", file, "--seed", day.replace("-", ""))
+        programs.run("daskcluster", "example", file, "--seed", next(seeds))
         return file
 
     return add_day

@@ -93,7 +93,7 @@ def test_the_recipe_runs_a_job_on_slurm_workers_over_tls(on_node, programs, work
     assert json.loads((jobs / "results/nightly/2026-03-01/summary.json").read_text())["n_clusters"] == 3
     assert listeners == {"127.0.0.1", "10.77.0.1"}
     logs = "".join(log.read_text() for log in (jobs / "slurm-logs").iterdir())
-    assert "Registered to:" in logs
+    assert logs.count("Registered to:") == 2
     assert "tls://10.77.0.1" in logs
     assert "tcp://" not in logs
     assert not list(tmp_path.glob(".dask-jobqueue*")), "a key was left behind"

@@ -33,7 +33,6 @@ def make_everyone_taller(file):
 def test_each_example_job_runs_by_the_commands_in_its_comment(workflows, programs):
     jobs = sorted((workflows / "jobs").glob("*.yaml"))  # fit-weekly comes before label-nightly
     for job in jobs:
-        # Comments that share an input write it again.
         for line in job.read_text().splitlines():
             if line.startswith("#   daskcluster"):
                 programs.run(*shlex.split(line[1:]), cwd=job.parent)
@@ -64,7 +63,10 @@ def test_airflow_runs_the_dag_date_by_date(workflows, add_day, programs):
 
     make_everyone_taller(add_day(DAYS[2]))
     dag = workflows / "airflow/nightly.py"
-    dag.write_text(dag.read_text().replace("timedelta(minutes=10)", "timedelta(0)").replace("ies=3", "ies=1"))
+    # One retry, and no wait before it.
+    dag.write_text(
+        dag.read_text().replace("timedelta(minutes=10)", "timedelta(0)").replace("retries=3", "retries=1")
+    )
     output = airflow("dags", "test", "daskcluster_nightly", DAYS[2], exit_code=1)
     assert "exit code 3" in output
     assert summary(workflows, DAYS[2])["drift"]["detected"] is True
@@ -112,8 +114,10 @@ def test_prefect_backfills_in_order_and_stops_at_drift(workflows, add_day, progr
 
 def test_systemd_accepts_the_units(workflows, programs):
     units = sorted((workflows / "systemd").iterdir())
-    # A misspelt key is only a warning, so any output is a failure.
-    assert programs.run("systemd-analyze", "verify", *units) == ""
+    # A misspelt key is only a warning, which names its unit.
+    assert "daskcluster" not in programs.run("systemd-analyze", "verify", *units)
+    units[0].write_text(units[0].read_text().replace("Persistent=", "Persistant="))
+    assert "daskcluster" in programs.run("systemd-analyze", "verify", *units)
 
 
 def test_the_command_of_the_systemd_unit_runs_a_date_and_today(workflows, add_day, programs):

@@ -9,22 +9,19 @@ spec:
       restartPolicy: Never
       automountServiceAccountToken: false
       securityContext: &pod-security {runAsNonRoot: true, seccompProfile: {type: RuntimeDefault}}
-      # The operator starts this pod together with the cluster, whose nodes may take minutes to come.
-      initContainers:
-        - name: wait-for-scheduler
-          image: daskcluster
-          args: [python, -c, "import distributed; distributed.Client('segments-scheduler:8786', timeout=900)"]
-          securityContext: &container-security {allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}
       containers:
         - name: job
           image: daskcluster
+          # The operator starts this pod together with the cluster, whose nodes may take minutes to come.
           args: [daskcluster, run, /jobs/nightly.yaml, --worker-timeout, "900"]
+          env:
+            - {name: DASK_DISTRIBUTED__COMM__TIMEOUTS__CONNECT, value: 900s}
           envFrom: &storage
             - secretRef: {name: storage, optional: true}
           resources: &small
             requests: {cpu: "1", memory: 2Gi}
             limits: {memory: 2Gi}
-          securityContext: *container-security
+          securityContext: &container-security {allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}
           volumeMounts:
             - {name: jobs, mountPath: /jobs}
       volumes:
