@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from daskcluster.algorithms.coreset import Importance, assign
+from daskcluster.algorithms.coreset import Coreset, Importance, assign, error_of
 from daskcluster.algorithms.hartigan_wong import refine
 from daskcluster.algorithms.lloyd import lloyd
 from daskcluster.algorithms.model import Fit, Step
@@ -13,7 +13,6 @@ from daskcluster.algorithms.search import search
 from daskcluster.algorithms.seeding import seed_centers
 from daskcluster.algorithms.tally import as_fit, assigned, centers_of, error_at, measure_filled
 from daskcluster.engine.block import Block
-from daskcluster.engine.gather import Drawn, draw
 from daskcluster.engine.rows import Rows
 from daskcluster.kernels.nearest import as_panel, distances_to, nearest
 from daskcluster.kernels.sums import Sums, sums_of
@@ -82,12 +81,10 @@ def _learn(rows: Rows, start: np.ndarray | None, size: int, run: Run) -> dict[st
 
 def _tally_and_draw(
     block: Block, centers: np.ndarray, grid: np.ndarray, importance: Importance, size: int, seed: int
-) -> tuple[Sums, Drawn]:
+) -> tuple[Sums, Coreset]:
     with assigned(block, centers, centers, grid) as assignment:
         squares = distances_to(block.data, centers, assignment.labels)
-        return assignment.sums, draw(
-            block, size * importance.of(block, assignment.labels, squares), size, seed
-        )
+        return assignment.sums, importance.draw(block, assignment.labels, squares, size, seed)
 
 
 def _best_centers(sample: Block, start: np.ndarray | None, run: Run, n_rows: int) -> np.ndarray:
@@ -106,7 +103,7 @@ def _try_swaps(block: Block, centers: np.ndarray, n_trials: int, run: Run) -> np
         labels = nearest(block.data, as_panel(start))
         sums = refine(block, labels, sums_of(block.data, labels, start, grid), start, grid, _CYCLES)
         moved = centers_of(sums, start, block.cosine)
-        return error_at(moved, sums, start), moved
+        return error_of(block, moved), moved
 
     (error, centers), stakes = settle(centers), None
     for _ in range(n_trials):

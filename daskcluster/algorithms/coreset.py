@@ -13,6 +13,7 @@ from daskcluster.engine.gather import Drawn, draw
 from daskcluster.kernels.nearest import as_panel, distances_to, nearest
 
 _TRIMMED = 0.998
+_FAR = 8  # a row is far if its error makes it this many times as important
 
 
 def assign(block: Block, centers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -23,6 +24,19 @@ def assign(block: Block, centers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def error_of(block: Block, centers: np.ndarray) -> float:
     return float((assign(block, centers)[1] * block.row_weights).sum())
+
+
+class Coreset(NamedTuple):
+    """Far rows are drawn apart, so that they cannot crowd out the others however many there are."""
+
+    ordinary: Drawn
+    far: Drawn
+
+    @property
+    def block(self) -> Block:
+        parts = [drawn.block for drawn in self]
+        weights = np.concatenate([part.row_weights for part in parts])
+        return Block.of(np.concatenate([part.values for part in parts]), weights, self.far.cosine)
 
 
 class Importance(NamedTuple):
@@ -44,9 +58,19 @@ class Importance(NamedTuple):
         with np.errstate(over="ignore"):
             return np.minimum(self.per_cluster[labels] + self.per_square * squares, 1e240) * block.row_weights
 
+    def draw(self, block: Block, labels: np.ndarray, squares: np.ndarray, size: int, seed: int) -> Coreset:
+        chances, n_far = size * self.of(block, labels, squares), max(size // 4, 1)
+        far = squares > (_FAR / self.per_square * self.per_cluster)[labels]
+        return Coreset(
+            draw(block, np.where(far, 0, 0.8 * chances), max(size - n_far, 1), seed),
+            draw(block, np.where(far, chances, 0), n_far, seed),
+        )
 
-def draw_important(block: Block, centers: np.ndarray, importance: Importance, size: int, seed: int) -> Drawn:
-    return draw(block, 0.9 * size * importance.of(block, *assign(block, centers)), size, seed)
+
+def draw_important(
+    block: Block, centers: np.ndarray, importance: Importance, size: int, seed: int
+) -> Coreset:
+    return importance.draw(block, *assign(block, centers), size, seed)
 
 
 def spread_out(sample: Block, importances: np.ndarray, batch: int, random: np.random.Generator) -> Block:

@@ -15,7 +15,6 @@ from daskcluster.algorithms.run import Run
 from daskcluster.algorithms.seeding import quick_seeds
 from daskcluster.algorithms.tally import unit_rows
 from daskcluster.engine.block import Block
-from daskcluster.engine.gather import draw
 from daskcluster.engine.threads import in_parallel
 from daskcluster.kernels.batches import USE, WEIGHT, sum_batch
 from daskcluster.kernels.nearest import as_panel, new_tile
@@ -55,21 +54,27 @@ def search(sample: Block, start: np.ndarray | None, run: Run, n_rows: int | None
     random = run.random("search")
     k = run.settings.n_clusters if start is None else len(start)
     effort = Effort.suited_to(n_rows or len(sample), sample.values.shape[1], k)
-    rough = _seeds(sample, min(k, 16), 512, 1 / len(sample), random) if start is None else start
+    if (rough := start) is None:
+        probe = random.choice(len(sample), min(len(sample), 512), replace=False)
+        rough = quick_seeds(
+            Block.of(sample.points(probe), sample.row_weights[probe], False), min(k, 16), random
+        )
     labels, squares = assign(sample, rough)
-    importances = Importance.estimate(sample, labels, squares, len(rough)).of(sample, labels, squares)
-    shuffled = spread_out(sample, importances, effort.batch, random)
+    importance = Importance.estimate(sample, labels, squares, len(rough))
+    shuffled = spread_out(sample, importance.of(sample, labels, squares), effort.batch, random)
+
+    def fresh_seeds() -> np.ndarray:
+        size, seed = 8 * k + 256, int(random.integers(2**63))
+        few = importance.draw(sample, labels, squares, size, seed).block if len(sample) > size else sample
+        return np.resize(quick_seeds(few or sample, k, random), (k, sample.values.shape[1]))
+
     found = [] if start is None else [start]
     for _ in range(effort.chains):
-        seeds = _seeds(sample, k, 8 * k + 256, importances, random) if start is None else start
+        seeds = fresh_seeds() if start is None else start
+        if error_of(shuffled.part(0, 4 * k), seeds) == 0 and error_of(sample, seeds) == 0:
+            return seeds
         found.append(_Chain(shuffled, seeds, effort, random).run(run))
     return found[0] if len(found) == 1 else min(found, key=lambda centers: error_of(sample, centers))
-
-
-def _seeds(sample: Block, k: int, size: int, shares: Any, random: np.random.Generator) -> np.ndarray:
-    if len(sample) > size:
-        sample = draw(sample, 2.0 * size * shares, size, int(random.integers(2**63))).block or sample
-    return np.resize(quick_seeds(sample, k, random), (k, sample.values.shape[1]))
 
 
 class _Chain:

@@ -78,7 +78,7 @@ def pick(block: Block, keys: np.ndarray, size: int, below: float = np.inf) -> Pi
 
 def draw(block: Block, chances: np.ndarray | float, size: int, seed: int) -> Drawn:
     """Each row with its own chance, or with a smaller one in proportion if that gives more than `size`."""
-    with np.errstate(divide="ignore"):
+    with np.errstate(divide="ignore", invalid="ignore"):
         keys = uniforms(block.positions(), seed) / chances
     return Drawn([_lowest(block, keys, size + 1, 1.0, chances)], size + 1, block.cosine)
 

@@ -17,7 +17,7 @@ import numpy as np
 from dask.highlevelgraph import HighLevelGraph
 from dask.optimization import cull
 from dask.sizeof import sizeof
-from dask.task_spec import DataNode, List, Task, TaskRef
+from dask.task_spec import Alias, DataNode, List, Task, TaskRef
 
 from daskcluster.engine.block import Block, make_block
 from daskcluster.engine.reduction import merge
@@ -58,16 +58,21 @@ class Plan:
         return sorted(group for at_home in groups.values() for group in at_home)
 
     def homes(self, client: Any) -> dict[Any, Any]:
-        """The worker of each chunk that the user has persisted."""
+        """The worker of each chunk that the user has persisted, or that is made from one such."""
         from distributed import Future, wait
 
-        futures = [self._graph[key] for key in self._keys if isinstance(self._graph[key], Future)]
-        wait(futures)
-        return (
-            {key: min(workers, default=None) for key, workers in client.who_has(futures).items()}
-            if futures
-            else {}
-        )
+        futures = {}
+        for key in self._keys:
+            node = self._graph.get(key)
+            while isinstance(node, Task | Alias) and len(inputs := node.dependencies) == 1:
+                node = self._graph.get(*inputs)
+            if isinstance(node, Future):
+                futures[key] = node
+        if not futures:
+            return {}
+        wait(list(futures.values()))
+        workers = client.who_has(list(futures.values()))
+        return {key: min(workers[future.key], default=None) for key, future in futures.items()}
 
     def blocks(self, groups: Sequence[list[int]]) -> tuple[dict[Any, Any], list[Any]]:
         """A graph that makes one block of each group, and those blocks' keys."""

@@ -111,8 +111,8 @@ def open_rows(source: Source, metric: str = "euclidean") -> Rows:
         raise InputError(f"metric is {metric!r}; choose one of {', '.join(METRICS)}.")
     if source.n_features > MOST_FEATURES:
         raise InputError(
-            f"The input has {source.n_features:,} features, above the limit of {MOST_FEATURES:,}: each "
-            f"center would take {source.n_features * 8 / 1e6:,.0f} MB in every task. Reduce them first, as by PCA."
+            f"The input has {source.n_features:,} features, above the limit of {MOST_FEATURES:,}: a sample "
+            f"of 4096 rows would take {source.n_features * 8 * 4096 / 1e9:,.0f} GB. Reduce them, as by PCA."
         )
     lengths = count_rows(source.chunks) if source.lengths is None else source.lengths
     shape = (int(sum(lengths)), source.n_features)

@@ -81,7 +81,9 @@ def as_source(X: Any, sample_weight: Any = None) -> Source:
     if hasattr(X, "chunks"):
         X = whole_rows(X)
         lengths = None if np.isnan(X.shape[0]) else X.chunks[0]
-        chunks, n_features, dtype = list(X.to_delayed().ravel()), X.shape[1], float_type(X.dtype)
+        # Optimizing a persisted array, which is one layer, would drop the futures that tell where it is.
+        chunks = list(X.to_delayed(optimize_graph=len(X.dask.layers) > 1).ravel())
+        n_features, dtype = X.shape[1], float_type(X.dtype)
     elif names is not None:
         _require_numbers(X)
         chunks, n_features, dtype, lengths = X.to_delayed(), len(names), float_type(*X.dtypes), None

@@ -75,11 +75,13 @@ class Sums(NamedTuple):
         return Sums(*(whole - out + new for whole, out, new in zip(self, left, joined, strict=True)))
 
     def means(self, previous: np.ndarray) -> np.ndarray:
-        """Each cluster's mean. `previous` stands where there is no weight, or only rounding differs."""
-        totals = self.limbs.sum(axis=1)
-        weights = totals[:, -1:]
-        means = np.divide(totals[:, :-1], weights, out=np.array(previous, np.float64), where=weights > 0)
-        return np.where(np.abs(means - previous) <= 2.0**-51 * np.abs(means), previous, means)
+        """Each cluster's mean, or its row of `previous` if it has no weight. Equal rows give their own value."""
+        weights, totals = self.weights[:, None], self.limbs[:, :, :-1]
+        divisors = np.where(weights > 0, weights, 1)
+        # Long division: the quotient's first 20 bits leave an exact remainder, which gives the others.
+        leading = ((totals.sum(axis=1) / divisors).view(np.int64) & -(2**33)).view(np.float64)
+        remainder = sum(totals.swapaxes(0, 1), -leading * weights)
+        return np.where(weights > 0, leading + remainder / divisors, previous)
 
 
 class Ledger(NamedTuple):

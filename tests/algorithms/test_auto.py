@@ -48,7 +48,11 @@ def small_far_groups(random, n):
     return X
 
 
-@pytest.mark.parametrize("make", [heavy_tails, skewed, sorted_by_group, small_far_groups])
+def mostly_zero(random, n):
+    return random.normal(size=(n, 3)) * (random.random((n, 1)) < 0.0015)
+
+
+@pytest.mark.parametrize("make", [heavy_tails, skewed, mostly_zero, sorted_by_group, small_far_groups])
 @pytest.mark.parametrize("sample_size", ["auto", 4000])
 def test_is_no_worse_than_scikit_learn_on_awkward_data(make, sample_size):
     ratios = []

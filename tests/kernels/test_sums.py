@@ -45,3 +45,10 @@ def test_draws_are_uniform_and_unrelated_between_seeds():
     assert np.abs(np.sort(a) - np.linspace(0, 1, len(a))).max() < 0.006
     assert abs(np.corrcoef(a, b)[0, 1]) < 0.015
     assert abs(np.corrcoef(a[1:], a[:-1])[0, 1]) < 0.015
+
+
+@given(st.floats(-1e50, 1e50).filter(lambda x: abs(x) > 1e-50), st.integers(1, 3000))
+def test_the_mean_of_equal_rows_is_their_value(value, count):
+    X = np.full((count, 1), value)
+    grid = make_grid(np.abs([value, 1]), np.abs([value, 1]), 53, count)
+    assert sums_of(as_data(X), np.zeros(count), X[:1], grid).means(X[:1] * 0) == value

@@ -1,0 +1,3 @@
+# R's kmeans is the independent answer for Hartigan-Wong. Last on the PATH, as it brings compilers along.
+install_once r from_conda_forge r-base
+export PATH="$PATH:$TOOLS/r/bin"
