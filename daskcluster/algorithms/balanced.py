@@ -32,11 +32,7 @@ class BalancedFit(Fit):
 
     def predict(self, values: np.ndarray, start: int) -> np.ndarray:
         labels, _ = self.pricing.label(Block.of(values, None, self.model.metric == "cosine", start))
-        assert self.exceptions is not None
-        positions, others = self.exceptions
-        here = (positions >= start) & (positions < start + len(values))
-        labels[positions[here] - start] = others[here]
-        return labels
+        return self.with_exceptions(labels, start)
 
 
 def fit_balanced(rows: Rows, settings: BalancedSettings, monitor: Monitor = SILENT) -> BalancedFit:

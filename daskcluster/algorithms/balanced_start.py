@@ -10,12 +10,10 @@ from operator import itemgetter
 import numpy as np
 
 from daskcluster.algorithms.coreset import assign
-from daskcluster.algorithms.monitor import SILENT
 from daskcluster.algorithms.prices import Pricing, Problem
 from daskcluster.algorithms.run import Run
 from daskcluster.algorithms.search import search
-from daskcluster.algorithms.seeding import seed_centers
-from daskcluster.algorithms.summary import coreset
+from daskcluster.algorithms.seeding import gather_coreset, seed_centers
 from daskcluster.algorithms.tally import unit_rows
 from daskcluster.engine.block import Block
 from daskcluster.engine.gather import Picked, pick
@@ -28,6 +26,7 @@ _N_BATCHES = 80
 _BATCH_MOMENTUM, _MOMENTUM = 0.5, 0.8
 _TOLERANCE, _WINDOW = 1e-4, 12  # rounds go on while the last few lower the error by this share
 _RESTARTS = 2
+_SURELY_MET = 16  # rows of a cluster that a sample is expected to hold
 
 
 def best_start(problem: Problem, run: Run) -> Pricing:
@@ -44,7 +43,10 @@ def best_start(problem: Problem, run: Run) -> Pricing:
         for i in range(_RESTARTS if isinstance(n_init, str) else n_init)
     ]
     if searching:
-        starts = [search(coreset(rows, size, k, run), None, replace(run, monitor=SILENT))] * len(runs)
+        # Where the bounds allow a cluster too small for a uniform sample to meet, a far group may need one.
+        uniform = size >= rows.n_rows or problem.bounds[0] * size >= _SURELY_MET * rows.n_rows
+        points = sample if uniform else gather_coreset(rows, size, k, run)
+        starts = [search(points, None, run)] * len(runs)
     else:
         starts = [seed_centers(rows, each) for each in runs]
 

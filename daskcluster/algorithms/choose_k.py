@@ -13,13 +13,13 @@ from daskcluster.algorithms.model import Fit
 from daskcluster.algorithms.monitor import SILENT, Monitor
 from daskcluster.algorithms.recommendation import advise, neighbours
 from daskcluster.algorithms.run import Run
+from daskcluster.algorithms.seeding import gather_coreset
 from daskcluster.algorithms.settings import KMeansSettings, require_count, require_room
-from daskcluster.algorithms.summary import coreset
 from daskcluster.algorithms.tally import as_fit, centers_of, farthest, measure_filled
 from daskcluster.engine.block import Block
 from daskcluster.engine.rows import Rows
 from daskcluster.errors import InputError
-from daskcluster.kernels.data import Data, as_data
+from daskcluster.kernels.data import as_data
 from daskcluster.kernels.nearest import as_panel, distances_to, nearest
 from daskcluster.kernels.sums import Sums, make_grid, sums_of
 
@@ -71,7 +71,7 @@ def sweep(rows: Rows, ks: Iterable[int], settings: KMeansSettings, monitor: Moni
     run = Run(KMeansSettings(ks[-1], sample_size=settings.sample_size, seed=settings.seed), monitor)
     size = min(run.settings.most_gathered(rows.n_features), max(_ROWS_PER_CENTER * ks[-1], _FEWEST_ROWS))
     monitor.report("sample")
-    sample = coreset(rows, size, ks[-1], run)
+    sample = gather_coreset(rows, size, ks[-1], run)
     on_sample = climb(sample, sorted([*ks, *neighbours(ks, len(sample))]), run)
     center_sets = [on_sample[k].centers for k in ks]
     if len(sample) < rows.survey.n_weighted:
@@ -80,7 +80,9 @@ def sweep(rows: Rows, ks: Iterable[int], settings: KMeansSettings, monitor: Moni
         center_sets = np.split(joined, np.cumsum([len(centers) for centers in center_sets])[:-1])
     monitor.report("sweep", 2)
     measured = _mended(rows, ks, _measure_all(rows, center_sets))
-    fits = {k: _as_fit(rows, k, each, on_sample[k].n_rounds) for k, each in zip(ks, measured, strict=True)}
+    fits = {
+        k: _as_fit(rows, k, each, int(on_sample[k].n_rounds)) for k, each in zip(ks, measured, strict=True)
+    }
     table = {
         "k": np.array(ks),
         "inertia": np.array([fit.inertia for fit in fits.values()]),
@@ -131,9 +133,7 @@ def _tally_with_radii(
         labels = nearest(block.data, as_panel(centers))
         shares = np.sqrt(distances_to(block.data, centers, labels)) / longest
         # In the rows' own type, for which the kernel is compiled already.
-        column: Data = as_data(shares.astype(block.values.dtype)[:, None])._replace(
-            weights=block.data.weights
-        )
+        column = as_data(shares.astype(block.values.dtype)[:, None])._replace(weights=block.data.weights)
         return (
             sums_of(block.data, labels, centers, grid),
             sums_of(column, labels, np.zeros((len(centers), 1)), distance_grid),

@@ -10,12 +10,12 @@ from typing import NamedTuple
 import numpy as np
 
 from daskcluster.algorithms.agglomerative import agglomerate
+from daskcluster.algorithms.coreset import assign
 from daskcluster.algorithms.lloyd import lloyd
 from daskcluster.algorithms.merges import as_linkage, centers_of_unions, clusters_of
 from daskcluster.algorithms.run import Run
-from daskcluster.algorithms.seeding import plus_plus
+from daskcluster.algorithms.seeding import quick_seeds
 from daskcluster.algorithms.settings import KMeansSettings
-from daskcluster.algorithms.summary import spread_seeds
 from daskcluster.engine.block import Block
 from daskcluster.engine.rows import Rows
 
@@ -41,11 +41,11 @@ def climb(sample: Block, ks: list[int], run: Run) -> dict[int, Rung]:
         run.monitor.report("search", len(start))
         return Rung(**state)
 
-    rungs, above = {}, settle("top", plus_plus(sample, ks[-1], run.random("seeds")))
+    rungs, above = {}, settle("top", quick_seeds(sample, ks[-1], run.random("seeds")))
     for k in reversed(ks):
         rungs[k] = above = settle(f"down{k}", _merged(above, k, sample.cosine))
     for below, k in pairwise(ks):
-        risen = settle(f"up{k}", spread_seeds(sample, k, run.random(f"up{k}"), rungs[below].centers))
+        risen = settle(f"up{k}", _extended(rungs[below], k, sample, run.random(f"up{k}")))
         rungs[k] = min(rungs[k], risen, key=lambda rung: rung.error)
     return rungs
 
@@ -56,3 +56,12 @@ def _merged(rung: Rung, k: int, cosine: bool) -> np.ndarray:
         return rung.centers
     clusters = clusters_of(as_linkage(agglomerate(rung.centers, rung.weights, "ward", cosine=False)), k)
     return centers_of_unions(rung.centers, rung.weights, clusters, rung.centers, cosine)
+
+
+def _extended(rung: Rung, k: int, sample: Block, random: np.random.Generator) -> np.ndarray:
+    """The centers, and enough rows for k, each as likely as its error is large."""
+    stakes = assign(sample, rung.centers)[1] * sample.row_weights
+    if not stakes.any():
+        return rung.centers
+    rows = random.choice(len(sample), k - len(rung.centers), p=stakes / stakes.sum())
+    return np.concatenate([rung.centers, sample.points(rows)])

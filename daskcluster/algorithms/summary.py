@@ -1,20 +1,18 @@
-"""Small stand-ins for all the rows: a weighted sample, and k-means centers with their clusters' figures."""
+"""A small stand-in for all the rows: k-means centers, with their clusters' figures."""
 
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from daskcluster.algorithms.coreset import Importance, assign, draw_important
 from daskcluster.algorithms.lloyd import lloyd
-from daskcluster.algorithms.monitor import SILENT
 from daskcluster.algorithms.run import Run
+from daskcluster.algorithms.seeding import gather_coreset, quick_seeds
 from daskcluster.algorithms.tally import error_at, in_metric, measure
-from daskcluster.engine.block import Block
 from daskcluster.engine.rows import Rows
 from daskcluster.kernels.nearest import as_panel, nearest
 
-_ROWS_PER_LEAF = 24
+_ROWS_PER_LEAF, _FEWEST_ROWS = 24, 2**14
 _ROUGH_CENTERS = 64
 _ROUNDS = 4  # leaves need only be small, which the first rounds achieve
 
@@ -36,10 +34,7 @@ def summarize(rows: Rows, size: int, run: Run) -> Summary:
     """At most `size` leaves, in at most three passes. Rows that are no more than that are the leaves."""
     run.monitor.report("summary")
     if rows.n_rows > size:
-        n_gathered = max(min(_ROWS_PER_LEAF * size, run.settings.most_gathered(rows.n_features)), 2**15)
-        centers = run.remember(
-            "leaves", lambda: _leaves(coreset(rows, n_gathered, _ROUGH_CENTERS, run), size, run)
-        )
+        centers = run.remember("leaves", lambda: _leaves(rows, size, run))
     if rows.n_rows <= size or rows.survey.n_weighted <= size:
         return _of_themselves(rows, size)
     run.monitor.report("summary", 1)
@@ -63,36 +58,8 @@ def _of_themselves(rows: Rows, size: int) -> Summary:
     )
 
 
-def _leaves(sample: Block, size: int, run: Run) -> np.ndarray:
-    seeds = spread_seeds(sample, size, run.random("leaves"))
-    brief = Run(replace(run.settings, max_iter=_ROUNDS), SILENT)
-    return lloyd(Rows.of(sample), seeds, brief).model.centers
-
-
-def coreset(rows: Rows, size: int, n_rough: int, run: Run) -> Block:
-    """All rows if they fit `size`, else a sample that holds even a tiny far group, in two passes."""
-    sample = rows.gather(size, run.seed("sample"))
-    if rows.survey.n_weighted <= size:
-        return sample
-    rough = spread_seeds(sample.part(0, max(size // 8, n_rough)), n_rough, run.random("rough seeds"))
-    importance = Importance.estimate(sample, *assign(sample, rough), len(rough))
-    return rows.map_reduce(draw_important, rough, importance, size, run.seed("coreset")).block or sample
-
-
-def spread_seeds(
-    sample: Block, count: int, random: np.random.Generator, seeds: np.ndarray | None = None
-) -> np.ndarray:
-    """`seeds` and more, drawn as by k-means++ but in growing batches, so that thousands take a moment."""
-    if seeds is None:
-        seeds, squares = np.empty((0, sample.values.shape[1])), np.full(len(sample), np.inf)
-    else:
-        _, squares = assign(sample, seeds)
-    stakes = sample.row_weights * (squares if len(seeds) else 1)
-    while len(seeds) < count and len(wanted := np.flatnonzero(stakes)):
-        batch = min(len(seeds) // 2 + 1, count - len(seeds), len(wanted))
-        with np.errstate(over="ignore"):
-            keys = random.exponential(size=len(wanted)) / stakes[wanted]
-        new = np.unique(sample.points(wanted[np.argpartition(keys, batch - 1)[:batch]]), axis=0)
-        seeds, squares = np.concatenate([seeds, new]), np.minimum(squares, assign(sample, new)[1])
-        stakes = squares * sample.row_weights
-    return seeds
+def _leaves(rows: Rows, size: int, run: Run) -> np.ndarray:
+    n_gathered = max(min(_ROWS_PER_LEAF * size, run.settings.most_gathered(rows.n_features)), _FEWEST_ROWS)
+    sample = gather_coreset(rows, n_gathered, _ROUGH_CENTERS, run)
+    seeds = quick_seeds(sample, size, run.random("leaves"))
+    return lloyd(Rows.of(sample), seeds, Run(replace(run.settings, max_iter=_ROUNDS))).model.centers

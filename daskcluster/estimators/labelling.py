@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from daskcluster.engine.source import as_matrix, is_lazy, whole_rows
+from daskcluster.engine.source import as_matrix, column_names, is_lazy, whole_rows
 from daskcluster.engine.threads import in_parallel, shares
 from daskcluster.errors import InputError
 
@@ -98,7 +98,7 @@ class _Applied:
         self.function, self._n_features, self._columns = function, n_features, columns
 
     def __call__(self, chunk: Any, start: int = 0) -> np.ndarray:
-        return self.function(self._matrix(chunk), start, _names(chunk))
+        return self.function(self._matrix(chunk), start, column_names(chunk))
 
     def _matrix(self, chunk: Any) -> np.ndarray:
         values = as_matrix(chunk)
@@ -107,7 +107,7 @@ class _Applied:
         return values.reshape(len(values), self._n_features)
 
     def on_threads(self, X: Any) -> np.ndarray:
-        values, names = self._matrix(X), _names(X)
+        values, names = self._matrix(X), column_names(X)
         ranges = shares(len(values), self._n_features, max(8, len(values) // _SHARE_ROWS))
         if len(ranges) == 1:
             return self.function(values, 0, names)
@@ -134,7 +134,3 @@ class _Applied:
 
     def to_counted_partition(self, partition: Any, counts: pd.Series) -> Any:
         return self.to_partition(partition, int(counts.iloc[0]) - 1 if len(counts) else 0)
-
-
-def _names(chunk: Any) -> list[str] | None:
-    return [str(name) for name in chunk.columns] if hasattr(chunk, "columns") else None

@@ -1,0 +1,130 @@
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn import cluster, metrics
+from sklearn.datasets import make_blobs
+
+from daskcluster import InputError, KMeans, choose_k, load_model
+
+
+def choose(X, ks=range(2, 9), **parameters):
+    return choose_k(X, ks, random_state=0, **parameters)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+def test_criteria_are_scikit_learns(blobs, metric):
+    X = blobs(600)
+    result = choose(X, [2, 5, 9], metric=metric)
+    points = X / np.linalg.norm(X, axis=1, keepdims=True) if metric == "cosine" else X
+    for k, row in result.table.iterrows():
+        model = result.model(k)
+        assert row.inertia == model.inertia_ == pytest.approx(-model.score(X))
+        assert row.silhouette == pytest.approx(metrics.silhouette_score(X, model.labels_, metric=metric))
+        assert row.calinski_harabasz == pytest.approx(metrics.calinski_harabasz_score(points, model.labels_))
+        if metric == "euclidean":
+            assert row.davies_bouldin == pytest.approx(
+                metrics.davies_bouldin_score(X, model.labels_), rel=0.01
+            )
+
+
+def test_fits_from_a_sample_are_exact_in_their_error_and_nearly_the_best(blobs, squares):
+    X = blobs(20_000, n_groups=6)
+    result = choose(X, [3, 6], sample_size=3000)
+    for k, inertia in result.table.inertia.items():
+        assert inertia == pytest.approx(squares(X, result.model(k).cluster_centers_).min(axis=1).sum())
+        assert inertia < 1.005 * cluster.KMeans(k, n_init=3, random_state=0).fit(X).inertia_
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_error_never_rises_even_from_a_poor_sample(seed):
+    X = np.random.default_rng(seed).standard_t(2, size=(3000, 4))
+    result = choose(X, range(1, 16), sample_size=30)
+    assert result.table.inertia.is_monotonic_decreasing
+    assert [len(result.model(k).cluster_centers_) for k in range(1, 16)] == list(range(1, 16))
+
+
+@pytest.mark.parametrize("name", ["s1", "s2", "a1", "r15", "unbalance"])
+def test_the_true_k_of_public_sets_is_found(data_folder, name):
+    data = np.load(data_folder / f"labelled/{name}.npz")
+    assert choose(data["X"], range(2, 31)).best_k == len(set(data["y"]))
+
+
+@pytest.mark.parametrize(
+    ("k", "n_features", "rows_each"), [(2, 1, 40), (2, 50, 200), (5, 3, 15), (8, 10, 100)]
+)
+def test_the_true_k_of_unequal_groups_is_found_even_at_the_ranges_ends(k, n_features, rows_each):
+    random = np.random.default_rng(k)
+    centers = 9 * np.array([[i >> bit & 1 for bit in range(n_features)] for i in range(k)])
+    sizes, spreads = rows_each * random.integers(1, 4, k), random.uniform(0.7, 1.2, k)
+    result = choose(make_blobs(sizes, centers=centers, cluster_std=spreads, random_state=0)[0])
+    assert result.best_k == result.candidate == result.elbow == k
+
+
+@pytest.mark.parametrize(
+    "shape", [(60, [1, 1]), (800, [1]), (800, [1, 1]), (800, [1, 1, 1]), (800, [8] + 9 * [1])]
+)
+@pytest.mark.parametrize("distribution", ["uniform", "normal"])
+def test_data_without_groups_has_no_clear_k(distribution, shape):
+    n_rows, scales = shape
+    result = choose(getattr(np.random.default_rng(0), distribution)(size=(n_rows, len(scales))) * scales)
+    assert result.best_k is None and result.verdict.startswith("No clear k from 2 to 8")
+    assert result.candidate == result.table.silhouette.idxmax()
+
+
+@pytest.mark.parametrize("n_features", [2, 8])
+def test_a_range_that_ends_too_soon_is_called_too_short(n_features):
+    result = choose(make_blobs(600, n_features, centers=12, center_box=(-60, 60), random_state=0)[0])
+    assert result.best_k is None and "too short" in result.verdict
+
+
+def test_weights_decide_what_counts_as_a_group():
+    X, groups = make_blobs(400, centers=[[0, 0], [20, 0], [0, 20], [20, 20]], random_state=0)
+    assert choose(X).best_k == 4
+    assert choose(X, sample_weight=2.5 * (groups < 3)).best_k == 3
+
+
+def test_few_distinct_rows_are_their_own_clusters():
+    result = choose(np.resize([0.1, 5, 9], (300, 1)))
+    assert result.best_k == 3 and not result.table.inertia.loc[3:].any()
+    assert choose(np.ones((50, 2))).best_k is None
+    assert choose([[0.0], [1.0], [5.0]], [1, 2, 3]).table.inertia.tolist() == [14, 0.5, 0]
+
+
+def test_a_model_is_a_whole_kmeans(blobs, tmp_path):
+    frame = pd.DataFrame(blobs(300), columns=list("abc"))
+    model = choose(frame).model(4)
+    model.save(tmp_path / "model.npz")
+    assert (
+        isinstance(model, KMeans) and model.n_clusters == 4 and list(model.feature_names_in_) == list("abc")
+    )
+    np.testing.assert_array_equal(load_model(tmp_path / "model.npz").predict(frame), model.labels_)
+    np.testing.assert_array_equal(model.cluster_sizes_, np.bincount(model.labels_))
+
+
+def test_plot_draws_every_column_or_names_what_is_missing(blobs, monkeypatch):
+    result = choose(blobs(100), [2, 3, 4])
+    pytest.importorskip("matplotlib").use("agg")
+    curves = [panel.lines[0].get_ydata() for panel in result.plot().axes]
+    np.testing.assert_array_equal(np.transpose(curves), result.table)
+    monkeypatch.setitem(sys.modules, "matplotlib", None)
+    with pytest.raises(ImportError, match="needs Matplotlib"):
+        result.plot()
+
+
+@pytest.mark.parametrize(
+    ("ks", "message"),
+    [
+        (5, "such as range"),
+        ([], "such as range"),
+        (range(2, 10**12), "1 to 1000 values"),
+        ([0, 2], "is 0"),
+        ([2.5], "is 2.5"),
+        ([2, 21], "20 rows"),
+        ([2, 10**5], "would need"),
+    ],
+)
+def test_impossible_values_of_k_are_refused(blobs, ks, message):
+    with pytest.raises(InputError, match=message):
+        choose(blobs(20), ks)
