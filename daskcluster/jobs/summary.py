@@ -6,9 +6,9 @@ import platform
 import sys
 import time
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -45,19 +45,27 @@ class Stopwatch:
         self.seconds[name] = round(time.monotonic() - start, 3)
 
 
+class Labelled(NamedTuple):
+    """A run's rows, once their labels are written."""
+
+    data: Dataset
+    written: Written
+    space: Space
+    ids: np.ndarray
+    drift: dict[str, Any] | None
+    notes: Sequence[str]
+
+
 def summary_of(
     plan: Plan,
     basis: Basis | None,
-    data: Dataset,
-    written: Written,
-    space: Space,
-    ids: np.ndarray,
-    drift: dict[str, Any] | None,
+    labelled: Labelled,
     staging: Folder,
     watch: Stopwatch,
     figures: dict[str, Any],
 ) -> Summary:
     """What fits and predictions share, with the `figures` that only one of them has."""
+    data, written, space, ids, drift, notes = labelled
     digest, order = written.digest, np.argsort(ids)
     traits, shares, spreads = describe(digest, space), digest.shares, digest.spreads
     inertia = figures.get("inertia", digest.inertia)
@@ -85,7 +93,7 @@ def summary_of(
             for i in order
         ],
         "preparation": preparation(data.features),
-        "notes": data.notes,
+        "notes": notes,
         "highest_id": ids.max(),
         **figures,
         plan.basis_key: basis and str(basis.output),

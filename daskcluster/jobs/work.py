@@ -14,7 +14,7 @@ from daskcluster.algorithms.monitor import Monitor
 from daskcluster.engine.rows import open_rows
 from daskcluster.errors import InputError
 from daskcluster.jobs.drift import measure_drift
-from daskcluster.jobs.fitting import fit_rows
+from daskcluster.jobs.fitting import Fitted, fit_rows
 from daskcluster.jobs.ids import first_ids, match_ids, starting_centers
 from daskcluster.jobs.output import CLUSTERS, MODEL, REPORT, Summary
 from daskcluster.jobs.parsing import AUTO_K
@@ -22,7 +22,7 @@ from daskcluster.jobs.plan import Basis, Plan
 from daskcluster.jobs.profile import Profile
 from daskcluster.jobs.settings import FEATURES, METHOD, TUNING, Job
 from daskcluster.jobs.storage import Folder
-from daskcluster.jobs.summary import Stopwatch, fit_figures, preparation, summary_of
+from daskcluster.jobs.summary import Labelled, Stopwatch, fit_figures, preparation, summary_of
 from daskcluster.jobs.table_model import TableModel
 from daskcluster.report.digest import Digest, cluster_table, summarize
 from daskcluster.report.space import Space
@@ -32,9 +32,11 @@ from daskcluster.tables.labels import LabelledRows, Labeller
 
 
 def prepare(plan: Plan, basis: Basis | None, staging: Folder) -> Callable[[Monitor], Summary]:
-    """The job's work, with all that it needs of other results read, so that a fault there shows at once."""
-    old = basis and TableModel.open(basis.output.folder.url)
-    return partial(_predict if plan.job.model else _fit, plan, basis, old, staging)  # type: ignore[arg-type]
+    """The job's work. The model that it builds on is read now, so that a fault there shows at once."""
+    old = TableModel.open(basis.output.folder.url) if basis else None
+    if basis and old and plan.job.model:
+        return partial(_predict, plan, basis, old, staging)
+    return partial(_fit, plan, basis, old, staging)
 
 
 def _fit(
@@ -46,44 +48,23 @@ def _fit(
         space = _space(data.features, job.metric)
     with watch.stage("fitting"), open_rows(data.source(), job.metric) as rows:
         fitted = fit_rows(job, rows, starting_centers(old.profile, space) if old else None, monitor)
-        fit = fitted.fit
-    used = plan.used_ids() | ({basis.summary["highest_id"]} if basis else set())
+    fit, used = fitted.fit, plan.used_ids() | ({basis.summary["highest_id"]} if basis else set())
     ids = (
         match_ids(old.profile, fit.model.centers, fit.sizes, space, used).ids if old else first_ids(fit.sizes)
     )
     with watch.stage("labelling"):
         written = _write_labels(job, data, fit.label, fit.model, ids, staging)
     with watch.stage("reporting"):
-        from daskcluster.report.page import render
-        from daskcluster.report.result import Result
-
-        digest, notes = written.digest, [*data.notes, *fitted.notes, *fit.notes]
-        drift = measure_drift(old.profile, digest, space, ids) if old else None
-        if not fit.converged:
-            notes.append("The fit stopped at max_iter or max_time, before it had converged.")
+        drift = measure_drift(old.profile, written.digest, space, ids) if old else None
+        notes = [*data.notes, *fitted.notes, *fit.notes]
         if job.fail_on_drift and not old:
             notes.append("There is no previous result, so fail_on_drift had nothing to compare with.")
         if used and not old:
             notes.append("No earlier date has a result to follow, so these ids start afresh from 0.")
-        staging.write(MODEL, TableModel(fit.model, data.features, Profile.of(digest, space, ids)).to_bytes())
-        columns = {name: from_numpy(column) for name, column in cluster_table(digest, space, ids).items()}
-        staging.write(CLUSTERS, csv_bytes(pa.table(columns)))
-        result = Result(
-            _title(data.table),
-            digest,
-            space,
-            ids,
-            preparation=preparation(data.features),
-            notes=notes,
-            facts=_facts(job),
-            history=fit.history,
-            sweep=fitted.sweep,
-            tree=fit.model.tree,
-            drift=drift,
-        )
-        staging.write(REPORT, render(result).encode())
-    figures = fit_figures(fitted) | {"highest_id": max([*used, *ids.tolist()]), "notes": notes}
-    return summary_of(plan, basis, data, written, space, ids, drift, staging, watch, figures)
+        labelled = Labelled(data, written, space, ids, drift, notes)
+        _write_fit(job, fitted, labelled, staging)
+    figures = fit_figures(fitted) | {"highest_id": max([*used, *ids.tolist()])}
+    return summary_of(plan, basis, labelled, staging, watch, figures)
 
 
 def _predict(plan: Plan, basis: Basis, old: TableModel, staging: Folder, monitor: Monitor) -> Summary:
@@ -93,7 +74,33 @@ def _predict(plan: Plan, basis: Basis, old: TableModel, staging: Folder, monitor
     with watch.stage("labelling"):
         written = _write_labels(plan.job, data, partial(_assign, old.model), old.model, ids, staging)
     drift = measure_drift(old.profile, written.digest, space, ids)
-    return summary_of(plan, basis, data, written, space, ids, drift, staging, watch, {})
+    return summary_of(plan, basis, Labelled(data, written, space, ids, drift, data.notes), staging, watch, {})
+
+
+def _write_fit(job: Job, fitted: Fitted, labelled: Labelled, staging: Folder) -> None:
+    """The model, clusters.csv and the report."""
+    from daskcluster.report.page import render  # not at the top, as the workers import this module
+    from daskcluster.report.result import Result
+
+    data, written, space, ids, drift, notes = labelled
+    fit, digest = fitted.fit, written.digest
+    staging.write(MODEL, TableModel(fit.model, data.features, Profile.of(digest, space, ids)).to_bytes())
+    columns = {name: from_numpy(column) for name, column in cluster_table(digest, space, ids).items()}
+    staging.write(CLUSTERS, csv_bytes(pa.table(columns)))
+    result = Result(
+        _title(data.table),
+        digest,
+        space,
+        ids,
+        preparation=preparation(data.features),
+        notes=notes,
+        facts=_facts(job),
+        history=fit.history,
+        sweep=fitted.sweep,
+        tree=fit.model.tree,
+        drift=drift,
+    )
+    staging.write(REPORT, render(result).encode())
 
 
 def _with_defaults(job: Job, old: TableModel | None) -> Job:

@@ -1,3 +1,4 @@
+import contextlib
 import errno
 import os
 import shutil
@@ -206,6 +207,31 @@ def test_a_rerun_goes_on_from_its_own_checkpoint_only(slow_job, during, tmp_path
     labels = [pd.read_parquet(tmp_path / name / "labels.parquet") for name in ("out", "unbroken")]
     pd.testing.assert_frame_equal(*labels)
     assert Output(slow_job["output"]).is_tidy()
+
+
+@pytest.mark.parametrize("algorithm", ["auto", "macqueen", "hartigan-wong", "balanced", "divisive"])
+def test_a_fit_that_is_stopped_again_and_again_ends_as_an_unbroken_one(
+    slow_job, tmp_path, monkeypatch, algorithm
+):
+    job = slow_job | {"algorithm": algorithm, "tol": None, "n_clusters": "5..6"}
+    job |= {"summary_size": 50} if algorithm == "divisive" else {"sample_size": 2000}
+    unbroken = run_job(job | {"output": tmp_path / "unbroken"})
+    save = Supervisor.save
+
+    def save_and_stop(self, name, state):
+        save(self, name, state)
+        if next(left, None) is None:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(Supervisor, "save", save_and_stop)
+    for saves in (2, 5, 13, 10_000):
+        left = iter(range(saves))
+        with contextlib.suppress(KeyboardInterrupt):
+            summary = run_job(job)
+    assert summary["resumed"]
+    assert summary["inertia"] == unbroken["inertia"]
+    labels = [pd.read_parquet(tmp_path / name / "labels.parquet") for name in ("out", "unbroken")]
+    pd.testing.assert_frame_equal(*labels)
 
 
 def test_a_damaged_checkpoint_costs_only_time(job):
