@@ -10,6 +10,7 @@ import numpy as np
 
 from benchmarks.datasets import describe, mixture, public
 from benchmarks.harness import Table, error_of, timed
+from benchmarks.lloyd import start_of
 from daskcluster import KMeans
 
 _SCRIPT = """
@@ -47,6 +48,7 @@ def main() -> None:
     for algorithm, iterations in [("Hartigan-Wong", 300), ("MacQueen", 1)]:
         for X, k in cases:
             if X is not None:
+                X = np.concatenate([start_of(X, k), X])  # both start from the first k rows
                 ours, model = timed(partial(KMeans(k, algorithm=algorithm.lower(), init="first").fit, X))
                 assert model.converged_
                 theirs, gave_up, centers = _in_r(X, k, algorithm, iterations)

@@ -104,6 +104,4 @@ def main() -> None:
         first = timed(
             partial(_ours, "people.csv", 3, NUMBA_CACHE_DIR=str(Path("cache").resolve())), lambda: None, 0
         )[0]
-        table.close(
-            f"The example takes {compiled:.1f} s; its first run takes {first - compiled:.1f} s more, to compile."
-        )
+        table.close(f"The example takes {compiled:.1f} s; compiling adds {first - compiled:.1f} s, once.")

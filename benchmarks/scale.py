@@ -122,6 +122,5 @@ def main() -> None:
         ]
         table = Table("daskcluster fit on two workers of 1 GB each", columns)
         _out_of_core(table)
-        table.close(
-            f"Lloyd on 500k x 64, k=512, is {_two_workers_against_one():.2f} times as fast on two workers as on one."
-        )
+        gain = _two_workers_against_one()
+        table.close(f"Lloyd on 500k x 64, k=512, is {gain:.2f} times as fast on two workers as on one.")

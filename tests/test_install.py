@@ -26,7 +26,7 @@ def test_runs_the_main_job_outside_the_checkout(tmp_path, package):
     run(sys.executable, "-m", "venv", home, cwd=tmp_path)
     python = shutil.which("python", path=home / "bin")
     run(python, "-m", "pip", "install", "--quiet", "--no-deps", package(tmp_path), cwd=tmp_path)
-    # The dependencies are borrowed, to save minutes. A folder that is added this way brings no editable install.
+    # The dependencies are borrowed, to save minutes. A folder added this way brings no editable install.
     (next(home.glob("lib/*/site-packages")) / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
     run(home / "bin" / "daskcluster", "example", "people.csv", cwd=tmp_path)
     run(home / "bin" / "daskcluster", "fit", "people.csv", "-k", "3", "-o", "sizes", cwd=tmp_path)

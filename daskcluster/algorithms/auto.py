@@ -89,7 +89,7 @@ def _tally_and_draw(
 
 def _best_centers(sample: Block, start: np.ndarray | None, run: Run, n_rows: int) -> np.ndarray:
     centers = search(sample, start, run, n_rows)
-    work = _work(*sample.values.shape, len(centers))
+    work = _work(len(sample), sample.values.shape[1], len(centers))
     if len(sample) == n_rows and work <= _SMALL:
         centers = _try_swaps(sample, centers, min(_SMALL // work, 8 * len(centers) - 8), run)
     return centers if start is None else _in_order_of(start, centers)

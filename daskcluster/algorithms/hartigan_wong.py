@@ -18,7 +18,6 @@ from daskcluster.kernels.nearest import as_panel, nearest, two_nearest
 from daskcluster.kernels.sums import Sums, sums_of
 
 _TOLERANCE = 1e-5  # on rows that do not fit the sample
-_QUICK_SWEEPS = 1000
 _LOCAL_CYCLES = 3
 _BOUNDARY_SHARE = 0.1
 
@@ -48,7 +47,7 @@ def _on_all_rows(block: Block, run: Run) -> Rounds:
     while rounds.go_on:
         moves = optimal_transfer(block.data, partition)
         if moves:
-            quick_transfer(block.data, partition, _QUICK_SWEEPS)
+            quick_transfer(block.data, partition)
         anchors = partition.means.copy()
         sums = rows.map_reduce(_sum_labelled, partition.labels, anchors, rows.grid)
         corrected = correct(partition, sums.means(anchors), sums.weights)
@@ -86,7 +85,7 @@ def refine(
     for _ in range(cycles):
         if not optimal_transfer(block.data, partition):
             break
-        quick_transfer(block.data, partition, _QUICK_SWEEPS)
+        quick_transfer(block.data, partition)
     return sums.after_move(*(sums_of(block.data, each, anchors, grid) for each in (labels, partition.labels)))
 
 

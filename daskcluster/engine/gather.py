@@ -35,6 +35,8 @@ class Picked:
     def _sorted(self) -> _Part:
         whole = _Part(*map(np.concatenate, zip(*self.parts, strict=True)))
         self.parts[:] = [whole]  # frees the parts before the next copy is made
+        if len(whole.keys) <= self.size and (np.diff(whole.keys) > 0).all():
+            return whole
         order = np.argsort(whole.keys)
         if not np.diff(whole.keys[order]).all():
             order = np.lexsort((whole.positions, whole.keys))

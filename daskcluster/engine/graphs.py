@@ -48,7 +48,7 @@ class Plan:
         """Chunks in groups of at most `most_rows`, or alone. Each is consecutive within its chunks' home."""
         groups: dict[Any, list[list[int]]] = defaultdict(list)
         room: dict[Any, int] = defaultdict(int)
-        for chunk in np.flatnonzero(self.lengths):
+        for chunk in np.flatnonzero(self.lengths).tolist():
             home = homes.get(self._keys[chunk]) if homes else None
             if self.lengths[chunk] > room[home]:
                 groups[home].append([])

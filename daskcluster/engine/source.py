@@ -49,7 +49,7 @@ def as_matrix(chunk: Any, dtype: Any = None) -> np.ndarray:
         if hasattr(chunk, "iloc"):
             chunk = np.stack(chunk.to_list()) if len(chunk) else np.empty((0, 0))
         if np.ma.isMaskedArray(chunk):
-            chunk = chunk.astype(float_type(chunk.dtype)).filled(np.nan)
+            chunk = np.ma.filled(chunk.astype(float_type(chunk.dtype)), np.nan)
         chunk = np.asarray(chunk)
         if chunk.dtype.kind in "cmM":
             raise ValueError(f"its type is {chunk.dtype}")

@@ -1,6 +1,5 @@
 """The KMeans estimator."""
 
-from dataclasses import fields
 from typing import Any, Self
 
 import numpy as np
@@ -117,8 +116,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
             return -in_metric(rows, measure(rows, centers).error)
 
     def _settings(self) -> KMeansSettings:
-        names = [field.name for field in fields(KMeansSettings) if field.name != "seed"]
-        return KMeansSettings(seed=self._seed(), **{name: getattr(self, name) for name in names})
+        return self._as_settings(KMeansSettings)
 
     def _fit_rows(self, rows: Rows, settings: KMeansSettings, monitor: Monitor) -> Fit:
         return fit_kmeans(rows, settings, monitor)

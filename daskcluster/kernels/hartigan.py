@@ -88,32 +88,34 @@ def optimal_transfer(data: Data, p: Partition) -> int:
         own, weight = p.labels[i], weight_of(data, i)
         read_row(data, i, p.point)
         # A change to the row's own cluster makes every other worth another try.
-        since = -1 if p.changed[own] >= last_start + i else last_start + i
-        if since < 0:
+        other = p.runners_up[i]
+        if p.changed[own] >= last_start + i:
             squared_distances(p.point, p.columns, p.squares)
         else:
-            p.squares[own] = square_to(data, i, p.means, own)
-        other, lowest = p.runners_up[i], np.inf
+            for j in range(p.weights.size):
+                live = p.changed[j] >= last_start + i or j == own or j == other
+                p.squares[j] = square_to(data, i, p.means, j) if live else np.inf
+        lowest = _change(p, other, p.squares[other], weight, cosine)
         for j in range(p.weights.size):
-            if j == own or (p.changed[j] < since and j != p.runners_up[i]):
-                continue
-            if since >= 0:
-                p.squares[j] = square_to(data, i, p.means, j)
-            cost = _change(p, j, p.squares[j], weight, cosine)
-            if cost < lowest:
-                other, lowest = np.uint32(j), cost
+            # Without a division, this rules out nearly all clusters.
+            hopeful = cosine or p.squares[j] * weight * p.weights[j] < lowest * (p.weights[j] + weight)
+            if hopeful and j != own and p.squares[j] < np.inf:
+                cost = _change(p, j, p.squares[j], weight, cosine)
+                if cost < lowest:
+                    other, lowest = np.uint32(j), cost
         p.runners_up[i] = other
         moves += _take_turn(p, i, weight, p.squares[own], p.squares[other], start + i, cosine)
     return moves
 
 
 @kernel
-def quick_transfer(data: Data, p: Partition, most_sweeps: int) -> None:
+def quick_transfer(data: Data, p: Partition) -> None:
     """Give the rows turns at their runners-up, until a whole sweep moves none."""
     n, cosine = p.labels.size, data.factors.size > 0
     labels, runners_up, own_bounds, other_bounds = p.labels, p.runners_up, p.own_bounds, p.other_bounds
     weights, travel = p.weights, p.travel
-    for _ in range(most_sweeps):
+    # On many rows the runners-up go stale long before the moves end, and fresh ones save a quarter of the time.
+    for _ in range(1000 if n < 2**16 else 12):
         start, moves = p.clock[0], 0
         p.clock[0] += n
         _mark(p)

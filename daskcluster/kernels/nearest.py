@@ -118,8 +118,8 @@ def search_tile(data: Data, panel: Panel, tile: Tile, count: int) -> None:
     score_tile(tile.values, tile.norms, panel.packed, panel.offsets, tile.scores, tile.labels, tile.lowest)
     lowest, norms, gaps, rounding = tile.lowest, tile.norms, tile.gaps, panel.rounding
     for t in range(gaps.size):
-        at_most = lowest[0, t] + _error(lowest[0, t], norms[t], rounding)
-        at_least = lowest[1, t] - _error(lowest[1, t], norms[t], rounding)
+        at_most = lowest[0, t] + error_of_score(lowest[0, t], norms[t], rounding)
+        at_least = lowest[1, t] - error_of_score(lowest[1, t], norms[t], rounding)
         gaps[t] = np.sqrt(at_least) - np.sqrt(at_most)
     for t in range(count):
         if not gaps[t] > 0:  # also where an overflow or a negative root has left a NaN
@@ -127,17 +127,17 @@ def search_tile(data: Data, panel: Panel, tile: Tile, count: int) -> None:
 
 
 @helper
-def _error(score: float, norm: float, rounding: float) -> float:
+def error_of_score(score: np.float32, norm: np.float32, rounding: np.float32) -> np.float32:
     return rounding * (score + norm) + _UNDERFLOW
 
 
 @helper
 def _settle(data: Data, panel: Panel, tile: Tile, t: int) -> None:
     """Decide a close call exactly, among the centers that the fast pass could not rule out."""
-    at_most = tile.lowest[0, t] + _error(tile.lowest[0, t], tile.norms[t], panel.rounding)
+    at_most = tile.lowest[0, t] + error_of_score(tile.lowest[0, t], tile.norms[t], panel.rounding)
     label, best, second = NO_LABEL, np.inf, np.inf
     for j in range(panel.centers.shape[0]):
-        value = tile.scores[j, t] - _error(tile.scores[j, t], tile.norms[t], panel.rounding)
+        value = tile.scores[j, t] - error_of_score(tile.scores[j, t], tile.norms[t], panel.rounding)
         if value > at_most:
             value = value / panel.scale**2 if value < np.inf else np.inf
         else:

@@ -5,6 +5,7 @@ width changes no result.
 """
 
 from collections.abc import Iterator
+from functools import partial, reduce
 from typing import Any
 
 from llvmlite import binding
@@ -12,9 +13,8 @@ from numba import config, types
 
 from daskcluster.kernels.emitter import F32, F64, I32, I64, Emitter, vectorized
 
-_FEATURES = (
-    config.CPU_FEATURES if config.CPU_FEATURES is not None else binding.get_host_cpu_features().flatten()
-)
+_CHOSEN = getattr(config, "CPU_FEATURES", None)  # by NUMBA_CPU_NAME or NUMBA_CPU_FEATURES
+_FEATURES = binding.get_host_cpu_features().flatten() if _CHOSEN is None else _CHOSEN
 _LANES = 16 if "+avx512f" in _FEATURES else 8 if "+avx," in _FEATURES else 4
 
 # 3 vectors of rows x 4 centers = 12 accumulators, which with their operands fill 16 registers.
@@ -40,6 +40,23 @@ def fill_tile(e: Emitter, values: Any, rows: Any, scales: Any, shift: Any, tile:
         e.write(e.load(norm), e.at(norms.data, first))
 
 
+class _Ranking:
+    """Per lane, the two lowest scores so far and the index of the lowest."""
+
+    def __init__(self, e: Emitter) -> None:
+        infinity = e.bitcast(e.splat(F32(float("inf"))), e.of(I32))
+        self._e = e
+        self.best, self.second, self.label = map(e.variable, (infinity, infinity, e.of(I32)(None)))
+
+    def enter(self, scores: Any, index: Any) -> None:
+        e, best = self._e, self._e.load(self.best)
+        # Indices only grow, so a mask and a maximum do the work of a blend, on more ports.
+        wins = e.and_(e.sext(e.icmp_signed("<", scores, best), e.of(I32)), e.splat(index))
+        e.store(e.llvm("smax", e.load(self.label), wins), self.label)
+        e.store(e.llvm("smin", e.load(self.second), e.llvm("smax", best, scores)), self.second)
+        e.store(e.llvm("smin", best, scores), self.best)
+
+
 @vectorized(_LANES)
 def score_tile(
     e: Emitter, tile: Any, norms: Any, packed: Any, offsets: Any, scores: Any, labels: Any, lowest: Any
@@ -51,8 +68,7 @@ def score_tile(
     """
     n_blocks, n_features, _ = e.unpack(packed.shape)
     firsts = range(0, TILE, _LANES)
-    infinity = e.bitcast(e.splat(F32(float("inf"))), e.of(I32))
-    ranks = [[e.variable(start) for start in (infinity, infinity, e.of(I32)(None))] for _ in firsts]
+    rankings = [_Ranking(e) for _ in firsts]
     with e.loop(n_blocks) as block:
         block_start = e.mul(block.index, I64(CENTER_BLOCK))
         centers = e.at(packed.data, e.mul(block_start, n_features))
@@ -66,20 +82,30 @@ def score_tile(
                 c = e.splat(e.load(e.at(centers, feature.index, CENTER_BLOCK, j)))
                 for x, total in zip(xs, sums[j], strict=True):
                     e.store(e.llvm("fmuladd", x, c, e.load(total)), total)
-        for j in range(CENTER_BLOCK):
-            index = e.splat(e.add(e.trunc(block_start, I32), I32(j)))
-            for first, total, (best, second, label) in zip(firsts, sums[j], ranks, strict=True):
+        for first, ranking, *totals in zip(firsts, rankings, *sums, strict=True):
+            for j, total in enumerate(totals):
                 e.write(e.load(total), e.at(scores.data, block_start, TILE, j * TILE + first))
-                new, old = e.bitcast(e.load(total), e.of(I32)), e.load(best)
-                # Indices only grow, so a mask and a maximum do the work of a blend, on more ports.
-                wins = e.and_(e.sext(e.icmp_signed("<", new, old), e.of(I32)), index)
-                e.store(e.llvm("smax", e.load(label), wins), label)
-                e.store(e.llvm("smin", e.load(second), e.llvm("smax", old, new)), second)
-                e.store(e.llvm("smin", old, new), best)
-    for first, (best, second, label) in zip(firsts, ranks, strict=True):
-        e.write(e.load(label), e.at(labels.data, first))
-        e.write(e.load(best), e.at(lowest.data, first))
-        e.write(e.load(second), e.at(lowest.data, TILE + first))
+            block_best = reduce(
+                partial(e.llvm, "smin"), [e.bitcast(e.load(total), e.of(I32)) for total in totals]
+            )
+            ranking.enter(block_best, e.trunc(block_start, I32))
+    # So far whole blocks were ranked, by their best. Now for the centers within each row's best block.
+    for first, ranking in zip(firsts, rankings, strict=True):
+        starts = e.load(ranking.label)
+        cells = [
+            e.at(scores.data, e.zext(e.extract_element(starts, I32(lane)), I64), TILE, first + lane)
+            for lane in range(_LANES)
+        ]
+        within = _Ranking(e)
+        for j in range(CENTER_BLOCK):
+            within.enter(
+                e.bitcast(e.pack([e.load(e.at(cell, j * TILE)) for cell in cells]), e.of(I32)), I32(j)
+            )
+        e.write(e.add(starts, e.load(within.label)), e.at(labels.data, first))
+        e.write(e.load(within.best), e.at(lowest.data, first))
+        e.write(
+            e.llvm("smin", e.load(within.second), e.load(ranking.second)), e.at(lowest.data, TILE + first)
+        )
 
 
 def _along_row(e: Emitter, values: Any) -> Iterator[tuple[Emitter, Any]]:

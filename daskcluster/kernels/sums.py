@@ -75,7 +75,7 @@ class Sums(NamedTuple):
         return Sums(*(whole - out + new for whole, out, new in zip(self, left, joined, strict=True)))
 
     def means(self, previous: np.ndarray) -> np.ndarray:
-        """Each cluster's mean, or its row of `previous` if it has no weight. Equal rows give their own value."""
+        """Each cluster's mean, or its row of `previous` if it has no weight. Exact for equal rows."""
         weights, totals = self.weights[:, None], self.limbs[:, :, :-1]
         divisors = np.where(weights > 0, weights, 1)
         # Long division: the quotient's first 20 bits leave an exact remainder, which gives the others.

@@ -78,3 +78,17 @@ def test_pruning_changes_no_label_and_no_sum(blobs, seed, k, step):
         np.testing.assert_array_equal(assignment.labels, labels)
         np.testing.assert_equal(assignment.sums, sums_of(data, labels, anchors, grid))
         centers = centers + step * random.normal(size=centers.shape) * random.integers(2, size=(k, 1))
+
+
+@pytest.mark.parametrize("n_fast", [1, 2, 9])
+def test_screening_the_fast_centers_changes_no_label(blobs, n_fast):
+    random = np.random.default_rng(n_fast)
+    X = blobs(3000, 200, 40, spread=2)
+    data, centers = as_data(X), X[:100].copy()
+    assignment = Assignment(data, centers, grid_for(X))
+    for _ in range(12):
+        assignment.follow(centers, X[:100])
+        np.testing.assert_array_equal(assignment.labels, nearest(data, as_panel(centers)))
+        centers = centers + 0.01 * random.normal(size=centers.shape)
+        fast = random.choice(100, n_fast)
+        centers[fast] += random.random((n_fast, 1)) * (X[random.choice(3000, n_fast)] - centers[fast])
