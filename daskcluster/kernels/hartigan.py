@@ -93,7 +93,7 @@ def optimal_transfer(data: Data, p: Partition) -> int:
             squared_distances(p.point, p.columns, p.squares)
         else:
             for j in range(p.weights.size):
-                live = p.changed[j] >= last_start + i or j == own or j == other
+                live = p.changed[j] >= last_start + i or j in (np.int64(own), np.int64(other))
                 p.squares[j] = square_to(data, i, p.means, j) if live else np.inf
         lowest = _change(p, other, p.squares[other], weight, cosine)
         for j in range(p.weights.size):
@@ -114,7 +114,7 @@ def quick_transfer(data: Data, p: Partition) -> None:
     n, cosine = p.labels.size, data.factors.size > 0
     labels, runners_up, own_bounds, other_bounds = p.labels, p.runners_up, p.own_bounds, p.other_bounds
     weights, travel = p.weights, p.travel
-    # On many rows the runners-up go stale long before the moves end, and fresh ones save a quarter of the time.
+    # On many rows the runners-up go stale long before the moves end; fresh ones save a quarter of the time.
     for _ in range(1000 if n < 2**16 else 12):
         start, moves = p.clock[0], 0
         p.clock[0] += n

@@ -82,7 +82,7 @@ def _screen(
     labels: np.ndarray,
     gaps: np.ndarray,
 ) -> None:
-    """Narrow the gaps by `losses[0]`; where only the fast centers close one, measure those and use `losses[1]`."""
+    """Narrow each gap by `losses[0]`. If only the fast centers close it, measure those: `losses[1]`."""
     rows, i = tile.rows, 0
     while i < labels.size:
         count = 0
