@@ -5,6 +5,7 @@ batches shake the centers out of those, and momentum then carries them to the bo
 """
 
 from dataclasses import replace
+from functools import partial
 from operator import itemgetter
 
 import numpy as np
@@ -26,6 +27,7 @@ _N_BATCHES = 80
 _BATCH_MOMENTUM, _MOMENTUM = 0.5, 0.8
 _TOLERANCE, _WINDOW = 1e-4, 12  # rounds go on while the last few lower the error by this share
 _RESTARTS = 2
+_CHEAP = 2**25  # the work of a batch up to which batches and restarts, which gain about 0.2%, are worth it
 _SURELY_MET = 16  # rows of a cluster that a sample is expected to hold
 
 
@@ -36,23 +38,23 @@ def best_start(problem: Problem, run: Run) -> Pricing:
     size = min(run.settings.most_gathered(rows.n_features), max(_SAMPLE * k, 2**15))
     sample = _uniform_sample(rows, size, run.seed("sample"))
     searching = isinstance(init, str) and init == "auto"
+    cheap = _BATCH * k * k * (rows.n_features + 32) <= _CHEAP
     if not isinstance(init, str) or init == "first":
         n_init = 1  # a fixed start leaves nothing to chance
-    runs = [
-        replace(run, monitor=run.monitor.within(f"run{i}"), restart=i)
-        for i in range(_RESTARTS if isinstance(n_init, str) else n_init)
-    ]
+    elif isinstance(n_init, str):
+        n_init = _RESTARTS if cheap else 1
+    runs = [replace(run, monitor=run.monitor.within(f"run{i}"), restart=i) for i in range(n_init)]
     if searching:
         # Where the bounds allow a cluster too small for a uniform sample to meet, a far group may need one.
         uniform = size >= rows.n_rows or problem.bounds[0] * size >= _SURELY_MET * rows.n_rows
         points = sample if uniform else gather_coreset(rows, size, k, run)
-        starts = [search(points, None, run)] * len(runs)
+        starts = in_parallel(partial(search, points, None), runs)
     else:
         starts = [seed_centers(rows, each) for each in runs]
 
     def finish(i: int) -> tuple[float, Pricing]:
         pricing = _unpriced(starts[i], sample)
-        if searching:
+        if searching and cheap:
             pricing = _shake(problem, sample, pricing, runs[i])
         return _coast(problem.on(sample, max(_BORDER * k, len(sample) // 16)), pricing, runs[i])
 

@@ -92,7 +92,7 @@ def sweep(rows: Rows, ks: Iterable[int], settings: KMeansSettings, monitor: Moni
         "davies_bouldin": np.array([criteria.davies_bouldin(each.centers, each.radii) for each in measured]),
         "silhouette": criteria.silhouettes(sample, [each.centers for each in measured]),
     }
-    errors = {k: rung.error for k, rung in on_sample.items()}
+    errors = {k: float(rung.error) for k, rung in on_sample.items()}
     advice = advise(
         ks,
         errors,

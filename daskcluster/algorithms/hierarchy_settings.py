@@ -10,7 +10,7 @@ LINKAGES = ("ward", "single", "complete", "average")
 
 MOST_LEAVES = 25_000
 _MOST_OWN_LEAVES = 5000  # up to this many rows, the exact tree takes under a second or so
-_LEAVES, _LEAVES_PER_CLUSTER = 2000, 8
+_LEAVES, _LEAVES_PER_CLUSTER = 1000, 10
 
 
 @dataclass(frozen=True)

@@ -22,8 +22,9 @@ from daskcluster.kernels.nearest import as_panel, two_nearest
 from daskcluster.kernels.sums import Sums, sums_of
 from daskcluster.kernels.transport import Costs, Flow, cheapest, transport
 
-_TILT = 2.0**-20  # of the costs: too little to matter, and enough for float64 to tell rows apart
-_N_STRATA = 32  # of margins, each four times as wide as the one before
+# Of the distances and of the prices: too little to matter, and enough for float64 to tell rows apart.
+_TILT, _PRICE_TILT = 2.0**-20, 2.0**-30
+_N_STRATA = 32  # per cluster, of margins; each is four times as wide as the one before
 _TILT_SEED = 0
 _CENTERING_SWEEPS = 12
 
@@ -41,7 +42,7 @@ class Pricing:
 
     @cached_property
     def tilt(self) -> float:
-        return _TILT * (self.scale + float(np.ptp(self.prices)))
+        return _TILT * self.scale + _PRICE_TILT * float(np.ptp(self.prices))
 
     def costs(self, data: Data, positions: np.ndarray) -> Costs:
         return Costs(data, self.centers, uniforms(positions, _TILT_SEED) * (self.tilt / len(self.centers)))
@@ -110,8 +111,8 @@ def count_at_prices(
 ) -> tuple[Sums, Border]:
     labels, margins = pricing.label(block)
     octaves = np.frexp(np.clip(margins / pricing.tilt, 2.0**-_N_STRATA, 2.0 ** (_N_STRATA - 2)))[1]
-    strata = (octaves + _N_STRATA) >> 1
-    counts, positions = np.bincount(strata, minlength=_N_STRATA), block.positions()
+    strata = labels * _N_STRATA + ((octaves + _N_STRATA) >> 1)
+    counts, positions = np.bincount(strata, minlength=len(pricing.centers) * _N_STRATA), block.positions()
     draws = uniforms(positions, seed)
     rows = _drawn(strata, draws, counts, size)
     fields = (strata, draws, positions, labels, margins, block.row_weights, block.values)
@@ -139,7 +140,7 @@ def correct(
 ) -> Correction:
     """Solve the transport problem on a border. With `alone`, each gathered row stands for itself only."""
     rows = border.rows.take(np.lexsort((border.rows.positions, border.rows.margins, border.rows.labels)))
-    masses = (np.ones(_N_STRATA, np.int64) if alone else _masses(border.counts, border.size))[rows.strata]
+    masses = (np.ones_like(border.counts) if alone else _masses(border.counts, border.size))[rows.strata]
     costs = pricing.costs(as_data(rows.values, None, border.cosine), rows.positions)
     # Margins are estimates in float32, and the solver takes them for lower bounds.
     flow = transport(costs, pricing.prices, rows.labels, 0.9 * rows.margins, masses, sums.sizes, bounds)

@@ -12,9 +12,9 @@ from daskcluster.algorithms.tally import error_at, in_metric, measure
 from daskcluster.engine.rows import Rows
 from daskcluster.kernels.nearest import as_panel, nearest
 
-_ROWS_PER_LEAF, _FEWEST_ROWS = 24, 2**14
+_ROWS_PER_LEAF, _FEWEST_ROWS = 100, 2**14  # with fewer, the sample's noise shows in the leaves' shapes
 _ROUGH_CENTERS = 64
-_ROUNDS = 4  # leaves need only be small, which the first rounds achieve
+_ROUNDS = 8  # leaves need only be small, which the first rounds achieve
 
 
 class Summary(NamedTuple):

@@ -42,6 +42,7 @@ def label_by_position(function: Callable[[np.ndarray, int], np.ndarray], X: Any,
     if not is_lazy(X) or (hasattr(X, "chunks") and not np.isnan(X.shape[0])):
         return map_rows(apply.function, X, n_features, "cluster")
     import dask
+    import dask.array as da
 
     if not hasattr(X, "chunks"):
         with dask.config.set({"dataframe.convert-string": False}):
@@ -49,7 +50,7 @@ def label_by_position(function: Callable[[np.ndarray, int], np.ndarray], X: Any,
             return X.map_partitions(apply.to_counted_partition, counts, meta=apply.to_partition(X._meta))
     X, meta = whole_rows(X), np.empty(0, np.int32)
     ends = X.map_blocks(_length, drop_axis=1, chunks=((1,) * X.numblocks[0],), dtype=np.int64).cumsum(axis=0)
-    return dask.array.blockwise(
+    return da.blockwise(
         apply.to_counted_block,
         "i",
         X,

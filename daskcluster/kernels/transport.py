@@ -10,8 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from daskcluster.kernels.data import Data, square_to
+from daskcluster.kernels.columns import as_columns
+from daskcluster.kernels.data import Data, read_row, square_to
 from daskcluster.kernels.jit import helper, kernel
+from daskcluster.kernels.simd import COLUMN_BLOCK, squared_distances
 
 _NONE = -1
 _PIECE = np.dtype(
@@ -84,8 +86,9 @@ def transport(
         excess=np.append(sizes - quotas, quotas.sum() - sizes.sum()),
         spare=np.array([most - quotas, quotas - least]),
     )
-    search = np.empty(k + 1), np.empty(k + 1, np.int64), np.empty(k + 1, np.bool_)
-    _open(costs, flow, n)
+    search = np.empty(k + 1), np.empty(k + 1, np.int64), np.empty(k + 1)
+    columns = as_columns(costs.centers)
+    _open(costs, flow, n, columns, np.empty(columns.shape[1]), np.empty(len(columns) * COLUMN_BLOCK))
     while (n := _drain(costs, flow, n, *search)) + k > len(flow.pieces):
         flow = flow._replace(pieces=np.concatenate([flow.pieces, np.zeros(n, _PIECE)]))
     return flow._replace(pieces=flow.pieces[:n])
@@ -110,14 +113,22 @@ def _cheapest(costs: Costs, prices: np.ndarray, labels: np.ndarray, margins: np.
 
 
 @kernel
-def _open(costs: Costs, flow: Flow, n_pieces: int) -> None:
+def _open(
+    costs: Costs, flow: Flow, n_pieces: int, columns: np.ndarray, point: np.ndarray, squares: np.ndarray
+) -> None:
+    """Find every edge's first mover."""
     for p in range(n_pieces):
-        flow.pieces[p].cost = _cost(costs, p, flow.pieces[p].cluster)
+        a = flow.pieces[p].cluster
+        flow.pieces[p].cost = _cost(costs, p, a)
+        read_row(costs.data, p, point)
+        squared_distances(point, columns, squares)
+        own, tilt, losses, movers = squares[a], costs.tilts[p], flow.losses[a], flow.movers[a]
+        for b in range(movers.size):
+            loss = (squares[b] - own) + (b - a) * tilt
+            if loss < losses[b] and b != a:
+                movers[b], losses[b] = p, loss
     for a in range(flow.heads.size):
         _update_sink(flow, a)
-        for b in range(flow.heads.size):
-            if a != b:
-                _find_mover(costs, flow, a, b)
 
 
 @helper
@@ -127,7 +138,7 @@ def _update_sink(flow: Flow, a: int) -> None:
     flow.losses[sink, a] = 0.0 if flow.spare[1, a] else np.inf
 
 
-@kernel
+@helper
 def _find_mover(costs: Costs, flow: Flow, a: int, b: int) -> None:
     """The edge from a to b. The search ends at the first piece whose margin rules it out."""
     mover, least, p, previous = _NONE, np.inf, flow.heads[a], _NONE
@@ -185,18 +196,20 @@ def _shortest_path(
 ) -> int:
     """Dijkstra's search for the nearest node that is short of rows. Prices rise to make that path free."""
     for b in range(lengths.size):
-        lengths[b], done[b] = np.inf, False
+        lengths[b], done[b] = np.inf, 0.0
     a, lengths[source] = source, 0.0
     while flow.excess[a] >= 0:
-        done[a] = True
+        done[a] = np.inf  # added to a length, it takes the node out of the search
+        so_far, price, losses, prices = lengths[a], flow.prices[a], flow.losses[a], flow.prices
+        for b in range(lengths.size):  # without branches, so that it vectorizes; no done node can gain
+            step = losses[b] + (prices[b] - price)
+            length, known = so_far + (step if step > 0 else 0.0), lengths[b]
+            parents[b] = a if length < known else parents[b]
+            lengths[b] = length if length < known else known
         nearest, least = _NONE, np.inf
         for b in range(lengths.size):
-            if not done[b]:
-                length = lengths[a] + max(flow.losses[a, b] + (flow.prices[b] - flow.prices[a]), 0.0)
-                if length < lengths[b]:
-                    lengths[b], parents[b] = length, a
-                if lengths[b] < least:
-                    nearest, least = b, lengths[b]
+            if lengths[b] + done[b] < least:
+                nearest, least = b, lengths[b]
         if nearest == _NONE:
             return _NONE
         a = nearest

@@ -9,7 +9,7 @@ import pytest
 from sklearn.base import clone
 from sklearn.utils import estimator_checks
 
-from daskcluster import BalancedKMeans, HierarchicalClustering, choose_k
+from daskcluster import BalancedKMeans, HierarchicalClustering, InputError, choose_k
 from daskcluster.algorithms.balanced import fit_balanced
 from daskcluster.algorithms.balanced_settings import BalancedSettings
 from daskcluster.algorithms.choose_k import sweep
@@ -39,6 +39,55 @@ FITS = {
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 def test_estimator_checks(estimator, check):
     check(estimator)
+
+
+@pytest.fixture(params=["balanced", "agglomerative", "divisive", "summary", "choose_k"])
+def fit(request):
+    """Fits k clusters in one of the ways, with size bounds that rule no answer out."""
+    models = {
+        "balanced": BalancedKMeans(size_min=1, n_init=1),
+        "agglomerative": HierarchicalClustering(),
+        "divisive": HierarchicalClustering(method="divisive"),
+        "summary": HierarchicalClustering(summary_size=5),
+    }
+
+    def fit(X, k, weights=None):
+        if request.param == "choose_k":
+            return choose_k(X, [k], sample_weight=weights, random_state=0).model(k)
+        return models[request.param].set_params(n_clusters=k, random_state=0).fit(X, sample_weight=weights)
+
+    return fit
+
+
+def test_float32_far_from_the_origin(fit):
+    groups = np.arange(400) % 2
+    X = (100_000 + groups[:, None] + np.random.default_rng(0).normal(scale=0.05, size=(400, 2))).astype("f4")
+    model = fit(X, 2)
+    np.testing.assert_array_equal(model.labels_ ^ model.labels_[0], groups)
+    np.testing.assert_array_equal(model.predict(X), model.labels_)
+
+
+def test_one_huge_value_spoils_nothing_else(fit):
+    X = np.append(np.repeat([1.0, 1.5], 50) + np.linspace(0, 0.01, 100), 1e12)[:, None]
+    assert sorted(fit(X, 3).cluster_sizes_) == [1, 50, 50]
+
+
+def test_light_and_weightless_rows_move_no_center(fit):
+    model = fit(np.array([[1.0], [1], [5], [5], [100], [100], [1e6]]), 2, [*4 * [1e8], 1e-8, 1e-8, 0])
+    np.testing.assert_allclose(np.sort(model.cluster_centers_[:, 0]), [1, 5])
+    assert model.cluster_sizes_.sum() == 7
+
+
+def test_as_many_clusters_as_rows_and_a_constant_column(fit):
+    model = fit(np.array([[0.0, 7], [1, 7], [5, 7]]), 3)
+    assert (sorted(model.labels_), model.inertia_) == ([0, 1, 2], 0)
+
+
+def test_a_bad_value_is_named(fit, blobs):
+    frame = pd.DataFrame(blobs(50), columns=list("abc"))
+    frame.loc[31, "b"] = np.nan
+    with pytest.raises(InputError, match="'b' holds NaN in row 31"):
+        fit(frame, 2)
 
 
 @pytest.fixture(scope="module")
