@@ -1,5 +1,6 @@
 """On two worker processes, beside dask-ml. The rows are persisted before the clock starts."""
 
+import warnings
 from functools import partial
 from typing import Any
 
@@ -15,7 +16,8 @@ from benchmarks.lloyd import CASES, start_of
 
 
 def persisted(X: np.ndarray, n_chunks: int) -> da.Array:
-    rows = da.from_array(X, chunks=(-(-len(X) // n_chunks), -1), name=False).persist()
+    with warnings.catch_warnings(action="ignore"):  # that the graph is large
+        rows = da.from_array(X, chunks=(-(-len(X) // n_chunks), -1), name=False).persist()
     wait(rows)
     return rows
 
@@ -55,10 +57,10 @@ def _default() -> None:
         "Default fit on two workers: seconds", ["data", "ours", "dask-ml", "ratio", "dask-ml's error"]
     )
     X = mixture(2_000_000, 16, 32)
-    rows, small = persisted(X, 8), persisted(X[:20_000], 2)
+    rows = persisted(X, 8)
     model, peer = daskcluster.KMeans(32, random_state=0), dask_ml.cluster.KMeans(32, random_state=0)
     ours, our_centers = timed(partial(fit_and_label, model, rows))
-    theirs, centers = timed(partial(fit_and_label, peer, rows), partial(fit_and_label, peer, small))
+    theirs, centers = timed(partial(fit_and_label, peer, rows), warm_up=lambda: None)  # warm from Lloyd
     table.row(
         describe(X, 32),
         ours,

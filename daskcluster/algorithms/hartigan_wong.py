@@ -61,13 +61,13 @@ def _sum_labelled(block: Block, labels: np.ndarray, anchors: np.ndarray, grid: n
 
 
 def _on_boundaries(rows: Rows, centers: np.ndarray, size: int, run: Run) -> Rounds:
-    size = min(size, max(int(_BOUNDARY_SHARE * rows.n_rows), 2**12))
-    probe = rows.gather(size, run.seed("probe"))
+    size = min(size // 2 + 1, max(int(_BOUNDARY_SHARE * rows.n_rows), 2**12))
+    probe = rows.gather(min(size, 2**14), run.seed("probe"))
     rounds = Rounds(run, "hartigan-wong", run.settings.tolerance(_TOLERANCE), centers=centers)
     while rounds.go_on:
         centers, sums = measure_filled(rows, rounds.state["centers"], run.settings.empty)
         widest = np.quantile(
-            _margins(probe, centers), min(1.2 * size / rows.survey.n_weighted, 1), method="higher"
+            _margins(probe, centers), min(0.8 * size / rows.survey.n_weighted, 1), method="higher"
         )
         boundary = rows.map_reduce(_pick_boundary, centers, size, np.nextafter(widest, np.inf)).block
         labels = nearest(boundary.data, as_panel(centers))

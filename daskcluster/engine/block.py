@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,8 @@ from daskcluster.errors import InputError
 from daskcluster.kernels.data import Data, as_data
 
 CACHE_BYTES_PER_ROW = 8
+MOST_ROWS = 2**18  # a task's temporary arrays are as long as its block
+_JOINED_BYTES = 2**23  # a block costs 100 us a round, besides its arithmetic
 
 
 @dataclass
@@ -27,11 +30,11 @@ class Block:
     cosine: bool
     starts: np.ndarray
     lengths: np.ndarray
-    data: Data = field(init=False)
     cache: dict[Any, Any] = field(init=False, default_factory=dict)
 
-    def __post_init__(self) -> None:
-        self.data = as_data(self.values, self.weights, self.cosine)
+    @cached_property
+    def data(self) -> Data:
+        return as_data(self.values, self.weights, self.cosine)
 
     @classmethod
     def of(cls, values: np.ndarray, weights: np.ndarray | None, cosine: bool, start: int = 0) -> "Block":
@@ -66,16 +69,37 @@ class Block:
         weights = None if self.weights is None else self.weights[start:stop]
         return Block.of(self.values[start:stop], weights, self.cosine, self.starts[0] + start)
 
+    def split(self, most_rows: int) -> list["Block"]:
+        """Equal views of at most `most_rows` rows, or this block itself if it has several runs."""
+        count = -(-len(self) // most_rows)
+        if count <= 1 or len(self.starts) > 1:
+            return [self]
+        return [self.part(len(self) * i // count, len(self) * (i + 1) // count) for i in range(count)]
+
 
 @sizeof.register(Block)
 def _block_bytes(block: Block) -> int:
-    return sum(array.nbytes for array in block.data) + CACHE_BYTES_PER_ROW * len(block)
+    return block.values.nbytes + len(block) * (
+        CACHE_BYTES_PER_ROW + 8 * block.cosine + 8 * (block.weights is not None)
+    )
 
 
-def make_block(
+def make_blocks(
+    chunks: Sequence[Any], starts: np.ndarray, lengths: np.ndarray, n_features: int, dtype: Any, cosine: bool
+) -> list[Block]:
+    """Chunks of a Source as blocks. Small ones are joined; others, if they hold floats, are not copied."""
+    blocks, first = [], 0
+    most_rows = _JOINED_BYTES // (n_features * np.dtype(dtype).itemsize)
+    while first < len(chunks):
+        some = slice(first, first + max(int(np.searchsorted(np.cumsum(lengths[first:]), most_rows)), 1))
+        blocks += _join(chunks[some], starts[some], lengths[some], n_features, dtype, cosine).split(MOST_ROWS)
+        first = some.stop
+    return blocks
+
+
+def _join(
     chunks: Sequence[Any], starts: np.ndarray, lengths: np.ndarray, n_features: int, dtype: Any, cosine: bool
 ) -> Block:
-    """Join chunks of a Source into one block. A lone chunk of floats is not copied."""
     pairs = [chunk if isinstance(chunk, tuple) else (chunk, None) for chunk in chunks]
     tables = [as_matrix(table, dtype) for table, _ in pairs]
     for table, start, length in zip(tables, starts, lengths, strict=True):

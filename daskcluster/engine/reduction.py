@@ -1,11 +1,11 @@
 """How the results of tasks combine."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from functools import reduce
 from typing import Any
 
 
-def merge(results: Sequence[Any]) -> Any:
+def merge(results: Iterable[Any]) -> Any:
     """Add results up: tuples field by field, anything else with `+` (so lists join). None absorbs all."""
     return reduce(_add, results)
 

@@ -1,7 +1,7 @@
 """Blocks in this process, worked on by a pool of threads."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from typing import Any
@@ -9,7 +9,7 @@ from typing import Any
 import dask
 from dask.system import CPU_COUNT
 
-from daskcluster.engine.block import Block
+from daskcluster.engine.block import MOST_ROWS, Block
 from daskcluster.engine.reduction import merge
 
 _SMALLEST_SHARE = 2**15  # values; below this, handing work to a thread costs more than doing it
@@ -58,21 +58,16 @@ def shares(n_rows: int, row_cost: int, count: int) -> list[tuple[int, int]]:
 class InProcess:
     """Runs tasks on blocks that this process holds. A round costs microseconds, where a graph costs 1 ms."""
 
-    # A task's temporary arrays are as long as its block.
-    _MOST_ROWS = 2**19
-
     def __init__(self, blocks: Sequence[Block]) -> None:
         total, threads = sum(map(len, blocks)), n_threads()
-        size = -(-total // (threads * -(-total // (threads * self._MOST_ROWS))))
-        self._blocks = []
-        for block in blocks:
-            ranges = shares(len(block), block.values.shape[1], -(-len(block) // size))
-            self._blocks += [block.part(*rows) for rows in ranges] if len(ranges) > 1 else [block]
+        count = threads * -(-total // (threads * MOST_ROWS))
+        size = max(-(-total // count), 2 * _SMALLEST_SHARE // blocks[0].values.shape[1], 1)
+        self._blocks = [part for block in blocks for part in block.split(size)]
 
     def map_reduce(self, function: Callable[..., Any], args: tuple[Any, ...]) -> Any:
         return merge(in_parallel(lambda block: function(block, *args), self._blocks))
 
-    def stream(self, function: Callable[..., Any], state: Any, start: int) -> Any:
+    def stream(self, function: Callable[..., Any], state: Any, start: int) -> Iterator[tuple[Any, int]]:
         for block in self._blocks:
             if (stop := block.starts[0] + len(block)) > start:
                 state = function(block, state, start)

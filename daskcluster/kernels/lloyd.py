@@ -11,7 +11,7 @@ import numpy as np
 from daskcluster.kernels.data import Data, square_to
 from daskcluster.kernels.jit import kernel
 from daskcluster.kernels.nearest import Panel, Tile, as_panel, error_of_score, new_tile, search_tile
-from daskcluster.kernels.simd import TILE
+from daskcluster.kernels.simd import TILE, prefetch_row
 from daskcluster.kernels.sums import Ledger, Sums, enter
 
 _ROUND_DOWN = np.float32(1 - 2.0**-22)
@@ -41,7 +41,8 @@ class Assignment:
         if self._panel is None or not np.array_equal(centers, self._panel.centers):
             panel = as_panel(centers)
             losses = self._narrow(panel)
-            _reassign(self._data, panel, new_tile(panel), losses, self.labels, self._gaps, self._ledger)
+            tile, upcoming = new_tile(panel), np.empty(TILE, np.int64)
+            _reassign(self._data, panel, tile, losses, self.labels, self._gaps, self._ledger, upcoming)
             self._panel = panel
         if not np.array_equal(anchors, self._ledger.anchors):
             self._ledger = self._ledger.reanchored(anchors, self._data, self.labels)
@@ -112,18 +113,22 @@ def _reassign(
     labels: np.ndarray,
     gaps: np.ndarray,
     ledger: Ledger,
+    upcoming: np.ndarray,
 ) -> None:
     rows, unassigned = tile.rows, losses.size - 1
-    i = 0
-    while i < labels.size:
-        count = 0
-        while count < TILE and i < labels.size:
+    i = count = 0
+    while count or i < labels.size:
+        # The next tile's rows are found first, so that they arrive from memory while this one is searched.
+        found = 0
+        while found < TILE and i < labels.size:
             at = np.uint64(i)  # unsigned indices spare the check for negative ones
             gap = (gaps[at] - losses[np.uint32(labels[at])]) * _ROUND_DOWN
             gaps[at] = gap
-            rows[np.uint64(count)] = i
-            count += not gap > 0  # no branch: it would be mispredicted half of the time
+            upcoming[np.uint64(found)] = i
+            found += not gap > 0  # no branch: it would be mispredicted half of the time
             i += 1
+        for t in range(found):
+            prefetch_row(data.values, upcoming[t])
         search_tile(data, panel, tile, count)
         for t in range(count):
             at = np.uint64(rows[t])
@@ -134,3 +139,6 @@ def _reassign(
                 enter(data, rows[t], new, np.int64(1), ledger)
                 if old != unassigned:
                     enter(data, rows[t], old, np.int64(-1), ledger)
+        count = found
+        for t in range(found):
+            rows[t] = upcoming[t]

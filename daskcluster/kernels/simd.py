@@ -8,8 +8,9 @@ from collections.abc import Iterator
 from functools import partial, reduce
 from typing import Any
 
-from llvmlite import binding
+from llvmlite import binding, ir
 from numba import config, types
+from numba.core import cgutils
 
 from daskcluster.kernels.emitter import F32, F64, I32, I64, Emitter, vectorized
 
@@ -168,6 +169,17 @@ def squared_distances(e: Emitter, point: Any, columns: Any, out: Any) -> Any:
     lanes = e.pack([I32(lane) for lane in range(COLUMN_BLOCK)])
     indices = e.add(e.mul(e.trunc(e.load(best_block), e.of(I32)), e.splat(I32(COLUMN_BLOCK))), lanes)
     return e.zext(e.llvm("vector.reduce.umin", e.select(is_lowest, indices, e.splat(I32(-1)))), I64)
+
+
+@vectorized(1)
+def prefetch_row(e: Emitter, values: Any, i: Any) -> None:
+    """Ask for a row to be brought into the cache."""
+    start = e.bitcast(e.element(values, i, I64(0)), cgutils.voidptr_t)
+    prefetch = cgutils.get_or_insert_function(
+        e.module, ir.FunctionType(ir.VoidType(), [start.type, I32, I32, I32]), "llvm.prefetch.p0"
+    )
+    with e.loop(e.add(e.udiv(e.mul(e.unpack(values.shape)[1], values.itemsize), I64(64)), I64(1))) as line:
+        e.call(prefetch, [e.at(start, line.index, 64), I32(0), I32(3), I32(1)])
 
 
 @vectorized(1, returns=types.int64)

@@ -42,7 +42,7 @@ def test_any_chunking(grid_rows, algorithm, init, metric, cuts, weighted):
     options = {"algorithm": algorithm, "init": init, "metric": metric}
     chunked = da.from_array(X, chunks=(tuple(np.diff([0, *sorted(cuts), 3000])), 3))
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(placement, "_THREAD_BLOCK_BYTES", 0)  # so that every chunk stays a block
+        patch.setattr("daskcluster.engine.block._JOINED_BYTES", 0)  # so that every chunk stays a block
         np.testing.assert_equal(result(chunked, weights, **options), result(X, weights, **options))
 
 
@@ -83,7 +83,7 @@ def test_a_round_costs_few_tasks_however_fine_the_chunks(blobs, client):
 
 
 def test_many_blocks_and_large_centers(blobs, client, monkeypatch):
-    monkeypatch.setattr(placement, "_KEPT_BLOCK_BYTES", 1)
+    monkeypatch.setattr(placement, "_KEPT_TASK_BYTES", 1)
     X = blobs(700, 400)
     options = {"algorithm": "lloyd", "init": X[:40], "max_iter": 2}
     with get_task_stream() as stream:
