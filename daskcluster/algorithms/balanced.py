@@ -21,7 +21,8 @@ from daskcluster.engine.block import Block
 from daskcluster.engine.rows import Rows
 
 _BORDER = 2048  # rows per cluster
-_TOLERANCE = 1e-4
+_FINE, _COARSE = 1e-4, 1e-3
+_HUGE = 2**27  # values; more may not fit in memory, where a pass costs too much for the fine tolerance
 _FEW_EXCEPTIONS = 1e-4  # of the rows
 _PATIENCE = 8  # passes
 
@@ -43,7 +44,8 @@ def fit_balanced(rows: Rows, settings: BalancedSettings, monitor: Monitor = SILE
     run = Run(replace(settings.as_kmeans(), sample_size=most_gathered), monitor, Deadline(settings.max_time))
     if (state := monitor.load("start")) is None:
         monitor.save("start", state := _as_state(best_start(problem, run)))
-    pricing, rounds = _iterate(problem, _as_pricing(state), run, settings.as_kmeans().tolerance(_TOLERANCE))
+    tol = run.settings.tolerance(_COARSE if rows.n_rows * rows.n_features > _HUGE else _FINE)
+    pricing, rounds = _iterate(problem, _as_pricing(state), run, tol)
     pricing, last = _settle(problem, pricing, run)
     steps = [*rounds.steps, Step("final", last.sums.error)]
     history = [Step(step.stage, in_metric(rows, float(step.error))) for step in steps]

@@ -25,6 +25,7 @@ from daskcluster.kernels.transport import Costs, Flow, cheapest, transport
 # Of the distances and of the prices: too little to matter, and enough for float64 to tell rows apart.
 _TILT, _PRICE_TILT = 2.0**-20, 2.0**-30
 _N_STRATA = 32  # per cluster, of margins; each is four times as wide as the one before
+_AMPLE_STRATUM = 512
 _TILT_SEED = 0
 _CENTERING_SWEEPS = 12
 
@@ -95,11 +96,13 @@ class Border:
 
 def _masses(counts: np.ndarray, size: int) -> np.ndarray:
     """Per stratum, how many rows each gathered row stands for. Small strata are taken whole."""
-    if counts.sum() <= size:
-        return np.ones_like(counts)
-    rising = np.sort(counts)
-    shares = (expected(size) - (np.cumsum(rising) - rising)) / np.arange(len(counts), 0, -1)
-    return np.maximum(np.ceil(counts / shares.max()), 1).astype(np.int64)
+    # The solver's time is quadratic in a stratum of equal rows, so none may take many clusters' shares.
+    share = max(size * _N_STRATA / (4 * len(counts)), _AMPLE_STRATUM)
+    if counts.sum() > size:
+        rising = np.sort(counts)
+        shares = (expected(size) - (np.cumsum(rising) - rising)) / np.arange(len(counts), 0, -1)
+        share = min(share, shares.max())
+    return np.maximum(np.ceil(counts / share), 1).astype(np.int64)
 
 
 def _drawn(strata: np.ndarray, draws: np.ndarray, counts: np.ndarray, size: int) -> np.ndarray:
@@ -154,10 +157,10 @@ def correct(
             *(sums_of(data, each, pricing.centers, grid) for each in (moved.labels, labels))
         )
     exact = not flow.excess.any() and bool((masses[pieces["row"]] == 1).all())
-    return Correction(_centered_prices(flow), sums, moved.positions, labels, exact)
+    return Correction(_centered_prices(flow, pricing.scale), sums, moved.positions, labels, exact)
 
 
-def _centered_prices(flow: Flow) -> np.ndarray:
+def _centered_prices(flow: Flow, scale: float) -> np.ndarray:
     """The solver leaves boundaries touching rows; these prices put them in the gaps between rows."""
     prices, sink = flow.prices.copy(), len(flow.heads)
     free = (flow.spare > 0).all(axis=0)
@@ -165,7 +168,10 @@ def _centered_prices(flow: Flow) -> np.ndarray:
         slack = flow.losses + (prices - prices[:, None])
         up, down = slack.min(axis=1), slack.min(axis=0)
         bounded = np.isfinite(up + down)
-        prices[bounded] += (up[bounded] - down[bounded]) / 2
+        # A price grows by small steps only: half the gap to a far cluster would drown all other costs.
+        net = prices[bounded] - prices[sink]
+        steps = (up[bounded] - down[bounded]) / 2
+        prices[bounded] += np.clip(steps, -scale - np.maximum(net, 0), scale - np.minimum(net, 0))
     return np.where(free, 0, prices[:sink] - prices[sink])
 
 
