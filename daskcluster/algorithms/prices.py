@@ -50,10 +50,11 @@ class Pricing:
 
     def label(self, block: Block) -> tuple[np.ndarray, np.ndarray]:
         """Each row's cluster, and about how much more the next one would cost."""
-        labels, squares, margins = two_nearest(block.data, as_panel(self.centers, self.prices))
-        margins -= squares + (self.prices - self.prices.min())[labels]
+        labels, squares, seconds = two_nearest(block.data, as_panel(self.centers, self.prices))
+        doubt = 2 * self.tilt + 2.0**-20 * seconds  # the runner-up's cost comes rounded to float32
+        margins = seconds - squares - (self.prices - self.prices.min())[labels]
         margins[np.flatnonzero(block.data.factors == 0)] = 0  # `two_nearest` ignores prices for these
-        if len(close := np.flatnonzero(~(margins > 2 * self.tilt))):
+        if len(close := np.flatnonzero(~(margins > doubt))):
             data = as_data(np.ascontiguousarray(block.values[close]), None, block.cosine)
             labels[close], margins[close] = cheapest(self.costs(data, block.positions(close)), self.prices)
         return labels, margins

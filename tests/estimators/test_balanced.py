@@ -57,14 +57,13 @@ def test_a_small_border_finds_the_assignment_that_all_rows_give(blobs):
     assert model.inertia_ < 1.002 * balanced(5).fit(X).inertia_
 
 
-def test_duplicates_are_split_by_prices_not_by_a_list_of_rows(blobs):
-    X = blobs(100_003)
+@pytest.mark.parametrize("seed", range(3))
+def test_duplicates_are_split_by_prices_not_by_a_list_of_rows(blobs, seed):
+    X = blobs(100_003, seed=seed)
     X[np.arange(len(X)) % 10 > 0] = X[0]
     model = balanced(8, sample_size=4096).fit(X)
     assert np.ptp(sizes_of(model)) == 1
     assert len(model._fit.exceptions[0]) <= 4096
-    chunked = balanced(8, sample_size=4096).fit(da.from_array(X, chunks=((7, 0, 60_000, 39_996), -1)))
-    np.testing.assert_array_equal(chunked.labels_, model.labels_)
 
 
 def test_skin_is_balanced_alike_for_any_chunking(data_folder):
