@@ -11,13 +11,16 @@ from daskcluster.algorithms.model import Fit, Step
 from daskcluster.algorithms.run import Run
 from daskcluster.algorithms.search import search
 from daskcluster.algorithms.seeding import seed_centers
+from daskcluster.algorithms.settings import KMeansSettings
 from daskcluster.algorithms.tally import as_fit, assigned, centers_of, error_at, measure_filled
 from daskcluster.engine.block import Block
 from daskcluster.engine.rows import Rows
-from daskcluster.kernels.nearest import as_panel, distances_to, nearest
+from daskcluster.kernels.data import as_data
+from daskcluster.kernels.nearest import as_panel, distances_to, nearest, two_nearest
 from daskcluster.kernels.sums import Sums, sums_of
 
 _ROWS_PER_CENTER = 1024
+_FEW_ROWS_PER_CENTER = 256  # with no more than this, any sample would cost over 1% in error
 # Bounds on the work of one round, in rows x features x clusters
 _SMALL = 2**23  # single rows are moved too, and what is left of this goes to trials
 _CHEAP = 2**27  # rounds go on to a fine tolerance
@@ -27,12 +30,13 @@ _FINE, _COARSE = 1e-5, 1e-3
 _HUGE = 2**27
 _AMPLE_ROWS_PER_CENTER = 100
 _CYCLES = 20
+_FAR = 8  # times the mean squared distance
 
 
 def auto(rows: Rows, run: Run) -> Fit:
     settings, k = run.settings, run.settings.n_clusters
     start = None if isinstance(settings.init, str) and settings.init == "auto" else seed_centers(rows, run)
-    size = min(settings.most_gathered(rows.n_features), max(2**16, _ROWS_PER_CENTER * k))
+    size = _sample_size(rows, settings)
     if (state := run.monitor.load("auto")) is None:
         state = _learn(rows, start, size, run)
         run.monitor.save("auto", state)
@@ -40,18 +44,20 @@ def auto(rows: Rows, run: Run) -> Fit:
 
     tol = settings.tolerance(_FINE if _work(rows.n_rows, rows.n_features, k) <= _CHEAP else _COARSE)
     settled = bool(steps) and tol > 0 and steps[0].error - steps[1].error <= tol * steps[1].error
-    if (
-        settings.tol == "auto"
-        and rows.n_rows * rows.n_features > _HUGE
-        and size >= _AMPLE_ROWS_PER_CENTER * k
-    ):
-        settled = True
+    huge = rows.n_rows * rows.n_features > _HUGE and size >= _AMPLE_ROWS_PER_CENTER * k
+    settled |= huge and settings.tol == "auto"
     rounds_left = settings.max_iter - bool(steps)
     if settled or not rounds_left:
-        return as_fit(rows, *measure_filled(rows, centers, settings.empty), steps, 1, settled)
-    return lloyd(
-        rows, centers, replace(run, settings=replace(settings, tol=tol, max_iter=rounds_left)), steps
-    )
+        return as_fit(rows, *measure_filled(rows, centers, settings.empty), steps, 1, bool(settled))
+    rest = replace(settings, tol=tol, max_iter=rounds_left)
+    return lloyd(rows, centers, replace(run, settings=rest), steps)
+
+
+def _sample_size(rows: Rows, settings: KMeansSettings) -> int:
+    k, d = settings.n_clusters, rows.n_features
+    if settings.sample_size == "auto" and rows.n_rows <= min(_FEW_ROWS_PER_CENTER * k, _HUGE // d):
+        return rows.n_rows
+    return min(settings.most_gathered(d, rows.dtype.itemsize), max(2**16, _ROWS_PER_CENTER * k))
 
 
 def _work(n_rows: int, n_features: int, k: int) -> int:
@@ -61,7 +67,7 @@ def _work(n_rows: int, n_features: int, k: int) -> int:
 def _learn(rows: Rows, start: np.ndarray | None, size: int, run: Run) -> dict[str, np.ndarray]:
     """Centers, and the errors over all rows before and after their one round of Lloyd, if they had it."""
     run.monitor.report("sampling")
-    sample = rows.gather(size, run.seed("sample"))
+    sample = rows.whole() if rows.n_rows <= size else rows.gather(size, run.seed("sample"))
     centers = _best_centers(sample, start, run, rows.n_rows)
     if rows.survey.n_weighted <= size and rows.n_rows <= 2 * size:
         return {"centers": centers, "errors": np.empty(0)}
@@ -70,13 +76,20 @@ def _learn(rows: Rows, start: np.ndarray | None, size: int, run: Run) -> dict[st
     size = max(size // 2, len(centers))
     sums, drawn = rows.map_reduce(_tally_and_draw, centers, rows.grid, importance, size, run.seed("coreset"))
     run.monitor.report("lloyd", 1, sums.error)
-    # A uniform sample misses small far groups, and overrates a far row that it happens to hold.
-    overrated = np.bincount(labels, sample.row_weights, len(centers)) > 2 * sums.weights
-    unseen = sums.error_above(2 * (squares * sample.row_weights).max() * len(sample) / rows.n_rows)
-    if (overrated.any() or unseen > 0.02 * sums.error / len(centers)) and (coreset := drawn.block):
+    if _misled(sample, labels, squares, centers, sums) and (coreset := drawn.block):
         return {"centers": _best_centers(coreset, start, run, rows.n_rows), "errors": np.empty(0)}
     moved = centers_of(sums, centers, rows.cosine)
     return {"centers": moved, "errors": np.array([sums.error, error_at(moved, sums, centers)])}
+
+
+def _misled(sample: Block, labels: np.ndarray, squares: np.ndarray, centers: np.ndarray, sums: Sums) -> bool:
+    """Whether the sample missed far rows that could earn a center, or overrated some that it holds."""
+    worst_seen = (squares * sample.row_weights).max() * len(sample) / sums.sizes.sum()
+    if sums.error_above(2 * worst_seen) > 0.02 * sums.error / len(centers):
+        return True
+    overrated = np.bincount(labels, sample.row_weights, len(centers)) > 2 * sums.weights
+    apart = two_nearest(as_data(centers[overrated]), as_panel(centers))[2] if overrated.any() else np.empty(0)
+    return bool((apart > _FAR * sums.error / sums.weights.sum()).any())
 
 
 def _tally_and_draw(
@@ -90,7 +103,7 @@ def _tally_and_draw(
 def _best_centers(sample: Block, start: np.ndarray | None, run: Run, n_rows: int) -> np.ndarray:
     centers = search(sample, start, run, n_rows)
     work = _work(len(sample), sample.values.shape[1], len(centers))
-    if len(sample) == n_rows and work <= _SMALL:
+    if len(sample) == n_rows <= 2**14 and work <= _SMALL:
         centers = _try_swaps(sample, centers, min(_SMALL // work, 8 * len(centers) - 8), run)
     return centers if start is None else _in_order_of(start, centers)
 

@@ -73,8 +73,10 @@ def draw_important(
     return importance.draw(block, *assign(block, centers), size, seed)
 
 
-def spread_out(sample: Block, importances: np.ndarray, batch: int, random: np.random.Generator) -> Block:
-    """The same weighted rows, shuffled, with the important ones split into copies that every batch meets."""
+def spread_out(
+    sample: Block, importances: np.ndarray, batch: int, random: np.random.Generator
+) -> tuple[Block, np.ndarray]:
+    """A random order of the rows in which important ones recur in every batch, and weights to match."""
     copies = np.clip(importances * len(sample) / 3, 1, max(3 * len(sample) // batch, 1)).astype(np.int64)
-    rows = random.permutation(np.repeat(np.arange(len(sample)), copies))
-    return Block.of(sample.values.take(rows, axis=0), (sample.row_weights / copies)[rows], sample.cosine)
+    order = random.permutation(np.repeat(np.arange(len(sample)), copies))
+    return Block.of(sample.values, sample.row_weights / copies, sample.cosine), order

@@ -25,7 +25,7 @@ _BOUNDARY_SHARE = 0.1
 def hartigan_wong(rows: Rows, run: Run) -> Fit:
     size = run.settings.most_gathered(rows.n_features)
     if rows.n_rows <= size:
-        rounds = _on_all_rows(rows.first(size).block, run)
+        rounds = _on_all_rows(rows.whole(), run)
     else:
         rounds = _on_boundaries(rows, seed_centers(rows, run), size, run)
     centers, sums = measure_filled(rows, rounds.state["centers"], run.settings.empty)

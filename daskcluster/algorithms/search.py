@@ -19,10 +19,7 @@ from daskcluster.engine.threads import in_parallel
 from daskcluster.kernels.batches import USE, WEIGHT, sum_batch
 from daskcluster.kernels.nearest import as_panel, new_tile
 
-_FORGETTING = 0.7  # the share of a running mean that the first steps forget
-_MOMENTUM = 0.5
 _SWAPPING = 0.6  # the part of the search in which centers are swapped; the rest lets them settle
-_SWAP_EVERY = 5
 _MOST_SWAPPED = 0.2
 _DARING = 1.5  # early swaps may cost this much more than they gain, as neighbours then make up for it
 _RECENT = 0.6  # what each step keeps of the figures by which swaps are judged
@@ -38,15 +35,21 @@ class Effort(NamedTuple):
     slices: int  # of a batch, for threads
     chains: int  # independent searches, the best of which wins
 
+    swap_every: int  # steps
+    forgetting: float  # the share of a running mean that the first steps forget
+    momentum: float
+
     @classmethod
     def suited_to(cls, n_rows: int, n_features: int, k: int) -> "Effort":
         cost = 15 + 0.6 * n_features + 0.025 * k * (n_features + 4)  # nanoseconds per row, roughly
-        chains = 3 if 2**12 < n_rows <= 2**15 and cost < 100 else 1
-        visits = max(min(5 * n_rows, 2400 * k), min(1.5 * n_rows, 10_000 * k))
+        chains = 3 if (2**12 < n_rows <= 2**15 and cost < 100) or (k <= 4 and n_rows > 2**12) else 1
+        visits = max(min(5 * n_rows, 2400 * k) * (2 if cost < 200 else 1), min(1.5 * n_rows, 10_000 * k))
         visits = max(visits, min(_SPARE_NANOSECONDS / cost / chains, 40 * n_rows))
         batch = int(max(k * np.clip(visits / (100 * k), 12, 64), min(2048, n_rows // 2)))
         slices = 2 ** int(np.searchsorted([4e5, 4e6, 3e7], batch * cost))
-        return cls(batch, int(np.clip(visits / batch, 40, 300)), slices, chains)
+        steps = int(np.clip(visits / batch, min(10 * k, 40), min(20 * k, 300)))
+        pace = (0.7, 0.5) if batch >= 20 * k else (0.5, 0.0)  # haste would magnify the noise of thin batches
+        return cls(batch, steps, slices, chains, 5 if steps > 60 else 3, *pace)
 
 
 def search(sample: Block, start: np.ndarray | None, run: Run, n_rows: int | None = None) -> np.ndarray:
@@ -61,7 +64,7 @@ def search(sample: Block, start: np.ndarray | None, run: Run, n_rows: int | None
         )
     labels, squares = assign(sample, rough)
     importance = Importance.estimate(sample, labels, squares, len(rough))
-    shuffled = spread_out(sample, importance.of(sample, labels, squares), effort.batch, random)
+    reweighted, order = spread_out(sample, importance.of(sample, labels, squares), effort.batch, random)
 
     def fresh_seeds() -> np.ndarray:
         size, seed = 8 * k + 256, int(random.integers(2**63))
@@ -71,17 +74,22 @@ def search(sample: Block, start: np.ndarray | None, run: Run, n_rows: int | None
     found = [] if start is None else [start]
     for _ in range(effort.chains):
         seeds = fresh_seeds() if start is None else start
-        if error_of(shuffled.part(0, 4 * k), seeds) == 0 and error_of(sample, seeds) == 0:
+        if error_of(sample.part(0, 4 * k), seeds) == 0 and error_of(sample, seeds) == 0:
             return seeds
-        found.append(_Chain(shuffled, seeds, effort, random).run(run))
+        found.append(_Chain(reweighted, order, seeds, effort, random).run(run))
     return found[0] if len(found) == 1 else min(found, key=lambda centers: error_of(sample, centers))
 
 
 class _Chain:
     def __init__(
-        self, sample: Block, centers: np.ndarray, effort: Effort, random: np.random.Generator
+        self,
+        sample: Block,
+        order: np.ndarray,
+        centers: np.ndarray,
+        effort: Effort,
+        random: np.random.Generator,
     ) -> None:
-        self._sample, self._effort, self._random = sample, effort, random
+        self._sample, self._order, self._effort, self._random = sample, order, effort, random
         k, d = centers.shape
         self._position = int(random.integers(len(sample)))
         self._centers = centers.copy()
@@ -90,16 +98,21 @@ class _Chain:
         self._halves = np.empty((k, 2, d))
         self._recent = np.zeros((k, 2, d + 2))  # the figures of each half
         self._split_anew(np.arange(k))
+        # The squared distance from a row to a seed, which is another row, is twice the variance.
+        self._variance = np.median(assign(Block.of(sample.points(order[:256]), None, False), centers)[1]) / 2
+        self._row_weight = sample.row_weights[order[:256]].mean()
 
     def run(self, run: Run) -> np.ndarray:
         for step in range(self._effort.steps):
             progress = step / self._effort.steps
             swapping = progress < _SWAPPING and len(self._centers) > 2
             figures = self._sum_batch(swapping)
-            self._follow(figures[:, 0] + figures[:, 1], _FORGETTING * (1 + np.cos(np.pi * progress)) / 2)
+            self._follow(
+                figures[:, 0] + figures[:, 1], self._effort.forgetting * (1 + np.cos(np.pi * progress)) / 2
+            )
             if swapping:
                 self._follow_halves(figures)
-            if step % _SWAP_EVERY == _SWAP_EVERY - 1:
+            if (step + 1) % self._effort.swap_every == 0:
                 run.monitor.report("search", step + 1)
                 if run.deadline.passed:
                     break
@@ -108,23 +121,34 @@ class _Chain:
         return self._centers
 
     def _sum_batch(self, by_halves: bool) -> np.ndarray:
-        (k, d), (batch, _, slices, _) = self._centers.shape, self._effort
-        panel, halves = as_panel(self._centers), self._halves.reshape(-1, d)[: 2 * k * by_halves]
+        (k, d), batch, slices = self._centers.shape, self._effort.batch, self._effort.slices
+        panel, halves = (
+            as_panel(self._centers, -self._discounts()),
+            self._halves.reshape(-1, d)[: 2 * k * by_halves],
+        )
+
+        rows = self._order.take(np.arange(self._position, self._position + batch) % len(self._order))
 
         def sum_slice(number: int) -> np.ndarray:
-            start, stop = (self._position + batch * end // slices for end in (number, number + 1))
-            figures = np.zeros((2 * k, d + 2))
-            sum_batch(self._sample.data, start, stop, panel, new_tile(panel), halves, figures)
+            some, figures = (
+                rows[batch * number // slices : batch * (number + 1) // slices],
+                np.zeros((2 * k, d + 2)),
+            )
+            sum_batch(self._sample.data, some, panel, new_tile(panel), halves, figures)
             return figures
 
         first, *others = in_parallel(sum_slice, range(slices))
         self._position += batch
         return sum(others, first).reshape(k, 2, -1)
 
+    def _discounts(self) -> np.ndarray:
+        """A mean of m rows is off by 1/m of their variance. Left uncorrected, that starves small clusters."""
+        return self._variance / np.maximum(self._weights / self._row_weight, 1)
+
     def _follow(self, figures: np.ndarray, forgetting: float) -> None:
         self._weights = (1 - forgetting) * self._weights + figures[:, WEIGHT]
         pulls = figures[:, :WEIGHT] - figures[:, WEIGHT, None] * self._centers
-        self._velocities = _MOMENTUM * self._velocities + _share(pulls, self._weights[:, None])
+        self._velocities = self._effort.momentum * self._velocities + _share(pulls, self._weights[:, None])
         moved = self._centers + self._velocities
         self._centers = unit_rows(moved, self._centers) if self._sample.cosine else moved
 

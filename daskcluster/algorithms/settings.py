@@ -14,7 +14,7 @@ EMPTY_POLICIES = ("relocate", "drop")
 
 MOST_CLUSTERS = 1_000_000
 MOST_MODEL_VALUES = 2**27
-_SAMPLE_VALUES = 2**23
+_SAMPLE_BYTES = 2**26
 
 
 @dataclass(frozen=True)
@@ -49,9 +49,9 @@ class KMeansSettings:
         if self.max_time is not None:
             require_amount("max_time", self.max_time)
 
-    def most_gathered(self, n_features: int) -> int:
+    def most_gathered(self, n_features: int, itemsize: int = 8) -> int:
         if isinstance(self.sample_size, str):
-            return max(min(2**20, _SAMPLE_VALUES // n_features), 16 * self.n_clusters, 2**12)
+            return max(min(2**20, _SAMPLE_BYTES // (n_features * itemsize)), 32 * self.n_clusters, 2**12)
         return self.sample_size
 
     def tolerance(self, automatic: float) -> float:

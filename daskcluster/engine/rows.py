@@ -29,26 +29,31 @@ class Rows:
         self,
         blocks: InProcess | OnGraph,
         shape: tuple[int, int],
+        dtype: Any,
         metric: str,
         names: Sequence[str] | None = None,
     ) -> None:
         self._blocks = blocks
+        self._array = blocks.whole if isinstance(blocks, InProcess) else None
         self._names = names
         self._survey: Survey | None = None
         self.n_rows, self.n_features = shape
+        self.dtype = np.dtype(dtype)
         self.metric = metric
         self.cosine = metric == "cosine"
 
     @classmethod
     def of(cls, block: Block) -> "Rows":
         """Rows in this process, whatever the active scheduler."""
-        return cls(InProcess([block]), block.values.shape, "cosine" if block.cosine else "euclidean")
+        metric = "cosine" if block.cosine else "euclidean"
+        return cls(InProcess([block]), block.values.shape, block.values.dtype, metric)
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
         self._blocks.close()
+        self._array = None
 
     def map_reduce(self, function: Callable[..., T], *args: Any) -> T:
         """One pass: `function(block, *args)` on every block, added up by `reduction.merge`.
@@ -87,6 +92,12 @@ class Rows:
         """The first rows of any weight, in order."""
         return self.map_reduce(_pick_first, size)
 
+    def whole(self) -> Block:
+        """All rows of any weight, in order. An array in this process is not copied."""
+        if self._array is not None and self.survey.n_weighted == self.n_rows:
+            return self._array
+        return self.first(self.n_rows).block
+
     def gather(self, size: int, seed: int) -> Block:
         """The rows of any weight if they fit `size`, else a sample whose weights make up for the others.
 
@@ -120,7 +131,7 @@ def open_rows(source: Source, metric: str = "euclidean") -> Rows:
         raise InputError(
             f"The input has {shape[0]} rows and {shape[1]} features; it needs at least one of each."
         )
-    return Rows(place(source, lengths, metric == "cosine"), shape, metric, source.names)
+    return Rows(place(source, lengths, metric == "cosine"), shape, source.dtype, metric, source.names)
 
 
 def _survey_and(block: Block, function: Callable[..., T], args: tuple[Any, ...]) -> tuple[Survey, T | None]:

@@ -41,19 +41,20 @@ def float_type(*dtypes: Any) -> np.dtype:
 
 
 def as_matrix(chunk: Any, dtype: Any = None) -> np.ndarray:
-    """An array, a DataFrame or a Series of vectors as a 2-D array of floats, with no copy if it is one."""
+    """An array, a DataFrame or a Series of vectors as a 2-D array of floats, with no copy of a large one."""
     try:
         if hasattr(chunk, "columns"):
             _require_numbers(chunk)
-            return chunk.to_numpy(dtype or float_type(*chunk.dtypes), na_value=np.nan)
-        if hasattr(chunk, "iloc"):
+            chunk = chunk.to_numpy(dtype or float_type(*chunk.dtypes), na_value=np.nan)
+        elif hasattr(chunk, "iloc"):
             chunk = np.stack(chunk.to_list()) if len(chunk) else np.empty((0, 0))
         if np.ma.isMaskedArray(chunk):
             chunk = np.ma.filled(chunk.astype(float_type(chunk.dtype)), np.nan)
         chunk = np.asarray(chunk)
         if chunk.dtype.kind in "cmM":
             raise ValueError(f"its type is {chunk.dtype}")
-        chunk = np.require(chunk, dtype or float_type(chunk.dtype), "A")
+        # Each memory layout is compiled for anew, which only a large array is worth.
+        chunk = np.require(chunk, dtype or float_type(chunk.dtype), "CA" if chunk.size <= 2**20 else "A")
     except InputError:
         raise
     except ValueError as error:

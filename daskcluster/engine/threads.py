@@ -62,6 +62,7 @@ class InProcess:
         total, threads = sum(map(len, blocks)), n_threads()
         count = threads * -(-total // (threads * MOST_ROWS))
         size = max(-(-total // count), 2 * _SMALLEST_SHARE // blocks[0].values.shape[1], 1)
+        self.whole = blocks[0] if len(blocks) == 1 else None
         self._blocks = [part for block in blocks for part in block.split(size)]
 
     def map_reduce(self, function: Callable[..., Any], args: tuple[Any, ...]) -> Any:
@@ -74,4 +75,4 @@ class InProcess:
                 yield state, int(stop)
 
     def close(self) -> None:
-        self._blocks = []
+        self._blocks, self.whole = [], None

@@ -5,7 +5,7 @@ import numpy as np
 from daskcluster.kernels.data import Data, factor_of, square_to, weight_of
 from daskcluster.kernels.jit import kernel
 from daskcluster.kernels.nearest import Panel, Tile, search_tile
-from daskcluster.kernels.simd import TILE
+from daskcluster.kernels.simd import TILE, prefetch_row
 
 # The columns of a cluster's figures, after its weighted sums of the features.
 WEIGHT, USE = -2, -1
@@ -13,21 +13,20 @@ WEIGHT, USE = -2, -1
 
 @kernel
 def sum_batch(
-    data: Data, start: int, stop: int, panel: Panel, tile: Tile, halves: np.ndarray, figures: np.ndarray
+    data: Data, rows: np.ndarray, panel: Panel, tile: Tile, halves: np.ndarray, figures: np.ndarray
 ) -> None:
-    """Add rows to `figures`, which has two rows per cluster: one for each of its halves.
+    """Add `rows` to `figures`, which has two rows per cluster: one for each of its halves.
 
-    Row numbers wrap around. USE is what the error would rise by if the center were gone. With no `halves`
-    to choose between, all goes to the first.
+    USE is what the error would rise by if the center were gone. With no `halves` to choose between, all
+    goes to the first.
     """
-    n, d = data.values.shape
-    unscale = 1 / panel.scale**2
-    row = start % n
-    for first in range(start, stop, TILE):
-        count = min(TILE, stop - first)
+    d, unscale = data.values.shape[1], 1 / panel.scale**2
+    for first in range(0, rows.size, TILE):
+        count = min(TILE, rows.size - first)
         for t in range(count):
-            tile.rows[t] = row
-            row = row + 1 if row + 1 < n else 0
+            tile.rows[t] = rows[first + t]
+        for ahead in range(first + TILE, min(first + 2 * TILE, rows.size)):
+            prefetch_row(data.values, rows[ahead])
         search_tile(data, panel, tile, count)
         for t in range(count):
             i, half = tile.rows[t], 2 * np.int64(tile.labels[t])

@@ -1,5 +1,7 @@
 """Inputs of the kinds that break clustering tools, for every algorithm with its default seeding."""
 
+from functools import partial
+
 import dask
 import dask.array as da
 import numpy as np
@@ -142,7 +144,7 @@ def test_odd_chunks(kmeans, blobs, chunked):
 
 
 def test_any_memory_layout_works_and_is_left_alone(kmeans, blobs):
-    X = blobs(300, 6)
+    X, kmeans = blobs(2200, 500), partial(kmeans, max_iter=2)  # large enough not to be copied
     expected, read_only = kmeans(4).fit(X), X.copy()
     read_only.flags.writeable = False
     for Y in (
