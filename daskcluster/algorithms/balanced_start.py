@@ -22,7 +22,7 @@ from daskcluster.engine.rows import Rows
 from daskcluster.engine.threads import in_parallel
 from daskcluster.kernels.draws import uniforms
 
-_SAMPLE, _BORDER, _BATCH = 2048, 128, 40  # rows per cluster
+_SAMPLE, _BORDER, _BATCH = 2048, 320, 40  # rows per cluster
 _N_BATCHES = 80
 _BATCH_MOMENTUM, _MOMENTUM = 0.5, 0.8
 _TOLERANCE, _WINDOW = 1e-4, 12  # rounds go on while the last few lower the error by this share

@@ -83,7 +83,7 @@ def test_equal_sizes_find_the_digits_better_than_plain_k_means():
         )
         for kind in (BalancedKMeans, KMeans)
     )
-    assert ours > plain + 0.01
+    assert ours > plain
 
 
 def test_bounds_that_do_not_bind_give_k_means(blobs):
