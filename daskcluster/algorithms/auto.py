@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from daskcluster.algorithms.coreset import Coreset, Importance, assign, error_of
+from daskcluster.algorithms.coreset import Coreset, Importance, assign, assign_on_threads, error_of
 from daskcluster.algorithms.hartigan_wong import refine
 from daskcluster.algorithms.lloyd import lloyd
 from daskcluster.algorithms.model import Fit, Step
@@ -24,7 +24,7 @@ _FEW_ROWS_PER_CENTER = 256  # with no more than this, any sample would cost over
 # Bounds on the work of one round, in rows x features x clusters
 _SMALL = 2**23  # single rows are moved too, and what is left of this goes to trials
 _CHEAP = 2**27  # rounds go on to a fine tolerance
-_FINE, _COARSE = 1e-5, 1e-3
+_FINE, _COARSE = 1e-4, 1e-3
 # Data of more values than this may not fit in memory. If the sample was ample it gets one round, as a second
 # would gain about 0.01%.
 _HUGE = 2**27
@@ -71,7 +71,7 @@ def _learn(rows: Rows, start: np.ndarray | None, size: int, run: Run) -> dict[st
     centers = _best_centers(sample, start, run, rows.n_rows)
     if rows.survey.n_weighted <= size and rows.n_rows <= 2 * size:
         return {"centers": centers, "errors": np.empty(0)}
-    labels, squares = assign(sample, centers)
+    labels, squares = assign_on_threads(sample, centers)
     importance = Importance.estimate(sample, labels, squares, len(centers))
     size = max(size // 2, len(centers))
     sums, drawn = rows.map_reduce(_tally_and_draw, centers, rows.grid, importance, size, run.seed("coreset"))
@@ -104,7 +104,8 @@ def _best_centers(sample: Block, start: np.ndarray | None, run: Run, n_rows: int
     centers = search(sample, start, run, n_rows)
     work = _work(len(sample), sample.values.shape[1], len(centers))
     if len(sample) == n_rows <= 2**14 and work <= _SMALL:
-        centers = _try_swaps(sample, centers, min(_SMALL // work, 8 * len(centers) - 8), run)
+        k = len(centers)
+        centers = _try_swaps(sample, centers, min(_SMALL // work, 2 * k * (k - 1), 16 * k), run)
     return centers if start is None else _in_order_of(start, centers)
 
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from daskcluster.engine.block import Block
 from daskcluster.engine.gather import Drawn, draw
+from daskcluster.engine.threads import in_parallel, n_threads
 from daskcluster.kernels.nearest import as_panel, distances_to, nearest
 
 _TRIMMED = 0.998
@@ -20,6 +21,13 @@ def assign(block: Block, centers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each row's nearest center, and the squared distance to it."""
     labels = nearest(block.data, as_panel(centers))
     return labels, distances_to(block.data, centers, labels)
+
+
+def assign_on_threads(sample: Block, centers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """`assign` for a gathered sample; a task has only its own thread."""
+    parts = sample.split(max(-(-len(sample) // n_threads()), 2**21 // centers.size, 1))
+    labels, squares = zip(*in_parallel(lambda part: assign(part, centers), parts), strict=True)
+    return np.concatenate(labels), np.concatenate(squares)
 
 
 def error_of(block: Block, centers: np.ndarray) -> float:
@@ -50,8 +58,8 @@ class Importance(NamedTuple):
         weights = sample.row_weights
         cluster_weights = np.maximum(np.bincount(labels, weights, k), weights.min())
         # The worst rows stay out of the total, lest one huge value hide every lesser outlier.
-        errors, usual = weights * squares, int(_TRIMMED * len(squares)) or 1
-        error = np.partition(errors, usual - 1)[:usual].sum()
+        limit = np.quantile(squares, _TRIMMED, weights=weights, method="inverted_cdf")
+        error = (weights * squares)[squares < limit].sum()
         return cls(0.6 / weights.sum() + 0.1 / (k * cluster_weights), 0.3 / max(error, 1e-200))
 
     def of(self, block: Block, labels: np.ndarray, squares: np.ndarray) -> np.ndarray:
@@ -62,7 +70,7 @@ class Importance(NamedTuple):
         chances, n_far = size * self.of(block, labels, squares), max(size // 4, 1)
         far = squares > (_FAR / self.per_square * self.per_cluster)[labels]
         return Coreset(
-            draw(block, np.where(far, 0, 0.8 * chances), max(size - n_far, 1), seed),
+            draw(block, np.where(far, 0, 0.65 * chances), max(size - n_far, 1), seed),
             draw(block, np.where(far, chances, 0), n_far, seed),
         )
 
@@ -77,6 +85,8 @@ def spread_out(
     sample: Block, importances: np.ndarray, batch: int, random: np.random.Generator
 ) -> tuple[Block, np.ndarray]:
     """A random order of the rows in which important ones recur in every batch, and weights to match."""
-    copies = np.clip(importances * len(sample) / 3, 1, max(3 * len(sample) // batch, 1)).astype(np.int64)
+    wanted = importances * len(sample) / 3
+    most = min(3 * len(sample) // batch, 2 * len(sample) // max(int(np.count_nonzero(wanted >= 2)), 1))
+    copies = np.clip(wanted, 1, max(most, 1)).astype(np.int64)
     order = random.permutation(np.repeat(np.arange(len(sample)), copies))
     return Block.of(sample.values, sample.row_weights / copies, sample.cosine), order

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from daskcluster.algorithms.coreset import Importance, assign, error_of, spread_out
+from daskcluster.algorithms.coreset import Importance, assign, assign_on_threads, error_of, spread_out
 from daskcluster.algorithms.run import Run
 from daskcluster.algorithms.seeding import quick_seeds
 from daskcluster.algorithms.tally import unit_rows
@@ -42,10 +42,15 @@ class Effort(NamedTuple):
     @classmethod
     def suited_to(cls, n_rows: int, n_features: int, k: int) -> "Effort":
         cost = 15 + 0.6 * n_features + 0.025 * k * (n_features + 4)  # nanoseconds per row, roughly
-        chains = 3 if (2**12 < n_rows <= 2**15 and cost < 100) or (k <= 4 and n_rows > 2**12) else 1
-        visits = max(min(5 * n_rows, 2400 * k) * (2 if cost < 200 else 1), min(1.5 * n_rows, 10_000 * k))
+        chains = 5 if n_rows > 2**12 and (k <= 4 or n_rows * cost < 1e6) else 1
+        visits = max(
+            min(5 * n_rows, 2400 * k) * (2 if cost < 200 else 1),
+            min((1.5 if k > 32 else 2.5) * n_rows, 10_000 * k),
+        )
         visits = max(visits, min(_SPARE_NANOSECONDS / cost / chains, 40 * n_rows))
-        batch = int(max(k * np.clip(visits / (100 * k), 12, 64), min(2048, n_rows // 2)))
+        batch = int(
+            max(k * np.clip(visits / (100 * k), 12, 64), min(2048 if cost < 200 else 1024, n_rows // 2))
+        )
         slices = 2 ** int(np.searchsorted([4e5, 4e6, 3e7], batch * cost))
         steps = int(np.clip(visits / batch, min(10 * k, 40), min(20 * k, 300)))
         pace = (0.7, 0.5) if batch >= 20 * k else (0.5, 0.0)  # haste would magnify the noise of thin batches
@@ -62,14 +67,22 @@ def search(sample: Block, start: np.ndarray | None, run: Run, n_rows: int | None
         rough = quick_seeds(
             Block.of(sample.points(probe), sample.row_weights[probe], False), min(k, 16), random
         )
-    labels, squares = assign(sample, rough)
+    labels, squares = assign_on_threads(sample, rough)
     importance = Importance.estimate(sample, labels, squares, len(rough))
     reweighted, order = spread_out(sample, importance.of(sample, labels, squares), effort.batch, random)
 
     def fresh_seeds() -> np.ndarray:
-        size, seed = 8 * k + 256, int(random.integers(2**63))
-        few = importance.draw(sample, labels, squares, size, seed).block if len(sample) > size else sample
-        return np.resize(quick_seeds(few or sample, k, random), (k, sample.values.shape[1]))
+        few, size, seed = sample, 8 * k + 256, int(random.integers(2**63))
+        if len(sample) > size:
+            few = importance.draw(sample, labels, squares, size, seed).block
+            # The rough centers stand in for their clusters, in case the draw missed a small one.
+            stand_ins = np.minimum(
+                np.bincount(labels, sample.row_weights, len(rough)), sample.row_weights.sum() / size
+            )
+            few = Block.of(
+                np.vstack([few.points(slice(None)), rough]), np.append(few.row_weights, stand_ins), False
+            )
+        return np.resize(quick_seeds(few, k, random), (k, sample.values.shape[1]))
 
     found = [] if start is None else [start]
     for _ in range(effort.chains):
@@ -93,6 +106,7 @@ class _Chain:
         k, d = centers.shape
         self._position = int(random.integers(len(sample)))
         self._centers = centers.copy()
+        self._tiles = list(map(new_tile, [as_panel(centers)] * effort.slices))
         self._velocities = np.zeros((k, d))
         self._weights = np.zeros(k)
         self._halves = np.empty((k, 2, d))
@@ -134,7 +148,8 @@ class _Chain:
                 rows[batch * number // slices : batch * (number + 1) // slices],
                 np.zeros((2 * k, d + 2)),
             )
-            sum_batch(self._sample.data, some, panel, new_tile(panel), halves, figures)
+            self._tiles[number].scales[:] = panel.scale
+            sum_batch(self._sample.data, some, panel, self._tiles[number], halves, figures)
             return figures
 
         first, *others = in_parallel(sum_slice, range(slices))

@@ -33,14 +33,20 @@ class Picked:
 
     @cached_property
     def _sorted(self) -> _Part:
-        whole = _Part(*map(np.concatenate, zip(*self.parts, strict=True)))
-        self.parts[:] = [whole]  # frees the parts before the next copy is made
-        if len(whole.keys) <= self.size and (np.diff(whole.keys) > 0).all():
-            return whole
-        order = np.argsort(whole.keys)
-        if not np.diff(whole.keys[order]).all():
-            order = np.lexsort((whole.positions, whole.keys))
-        self.parts[:] = [_Part(*(field.take(order[: self.size], axis=0) for field in whole))]
+        *columns, tables = zip(*self.parts, strict=True)
+        keys, positions, weights, chances = map(np.concatenate, columns)
+        order = np.argsort(keys)
+        if not np.diff(keys[order]).all():
+            order = np.lexsort((positions, keys))
+        # Each part's rows go straight to their places: fresh memory costs more than the copying.
+        places, values = np.empty_like(order), np.empty((len(keys), tables[0].shape[1]), tables[0].dtype)
+        places[order] = np.arange(len(order))
+        for table, end in zip(tables, np.cumsum([len(table) for table in tables]), strict=True):
+            values[places[end - len(table) : end]] = table
+        kept = order[: self.size]
+        self.parts[:] = [
+            _Part(keys[kept], positions[kept], weights[kept], chances[kept], values[: self.size])
+        ]
         return self.parts[0]
 
     @property

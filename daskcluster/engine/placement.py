@@ -27,7 +27,8 @@ def place(source: Source, lengths: Sequence[int], cosine: bool) -> InProcess | O
     n_rows = sum(lengths)
     n_bytes = n_rows * row_bytes
     if not is_lazy(source.chunks[0]):
-        block = Block.of(*source.chunks[0], cosine)
+        values, weights = source.chunks[0]
+        block = Block.of(values, weights, cosine)
         if client is None or on_a_worker():
             return InProcess([block])
         source = as_lazy(block, max(_capacity(client)[0], n_bytes // _STREAMED_TASK_BYTES))

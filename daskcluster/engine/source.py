@@ -54,7 +54,8 @@ def as_matrix(chunk: Any, dtype: Any = None) -> np.ndarray:
         if chunk.dtype.kind in "cmM":
             raise ValueError(f"its type is {chunk.dtype}")
         # Each memory layout is compiled for anew, which only a large array is worth.
-        chunk = np.require(chunk, dtype or float_type(chunk.dtype), "CA" if chunk.size <= 2**20 else "A")
+        chunk = np.asarray(chunk, dtype or float_type(chunk.dtype), "C" if chunk.size <= 2**20 else "K")
+        chunk = np.require(chunk, requirements="A")
     except InputError:
         raise
     except ValueError as error:

@@ -1,9 +1,10 @@
 """Blocks in this process, worked on by a pool of threads."""
 
 import os
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import dask
@@ -32,21 +33,37 @@ def in_parallel(function: Callable[[Any], Any], items: Sequence[Any]) -> list[An
     """`map` on threads. The caller works too, so that calls may nest and a short one waits for nobody."""
     threads = n_threads() if len(items) > 1 else 1
     results: list[Any] = [None] * len(items)
-    waiting = iter(range(len(items)))
-
-    def work() -> None:
-        try:
-            for index in waiting:
-                results[index] = function(items[index])
-        finally:
-            list(waiting)  # after a failure or Ctrl-C, the other threads start nothing new
-
-    helpers = [_pool(threads - 1, os.getpid()).submit(work) for _ in range(min(threads, len(items)) - 1)]
-    work()
+    waiting: deque[Callable[[], None]] = deque(
+        partial(_fill, results, index, function, item) for index, item in enumerate(items)
+    )
+    # A cancelled helper lingers in the pool's queue, so it holds nothing but this, which is empty by then.
+    helpers = [
+        _pool(threads - 1, os.getpid()).submit(_work, waiting) for _ in range(min(threads, len(items)) - 1)
+    ]
+    _work(waiting)
     for helper in helpers:
         if not helper.cancel():
             helper.result()
     return results
+
+
+def _fill(results: list[Any], index: int, function: Callable[[Any], Any], item: Any) -> None:
+    results[index] = function(item)
+
+
+def _work(waiting: deque[Callable[[], None]]) -> None:
+    try:
+        while job := _next(waiting):
+            job()
+    finally:
+        waiting.clear()  # after a failure or Ctrl-C, the other threads start nothing new
+
+
+def _next(waiting: deque[Callable[[], None]]) -> Callable[[], None] | None:
+    try:
+        return waiting.popleft()
+    except IndexError:
+        return None
 
 
 def shares(n_rows: int, row_cost: int, count: int) -> list[tuple[int, int]]:

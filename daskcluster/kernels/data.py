@@ -22,7 +22,7 @@ def as_data(values: np.ndarray, weights: np.ndarray | None = None, cosine: bool 
     """Wrap rows without copying them. Under the cosine metric, zero rows lose their weight."""
     values = values.view()
     values.flags.writeable = False  # to Numba a writeable array is another type, and another compilation
-    weights = ABSENT if weights is None else np.require(weights, np.float64, "CWA")
+    weights = ABSENT if weights is None else np.require(weights, np.float64, ["C", "W", "A"])
     if not cosine:
         return Data(values, weights, ABSENT)
     factors = np.empty(len(values))

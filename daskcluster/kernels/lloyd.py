@@ -53,7 +53,7 @@ class Assignment:
             return np.full(self.n_clusters + 1, np.inf, np.float32)
         moves = np.linalg.norm((panel.centers - self._panel.centers) * panel.scale, axis=1)
         losses, order = _losses(moves, moves), np.argsort(-moves)
-        count = min(len(moves) // 8, np.count_nonzero(moves > 0.03 * moves.max()))
+        count = min(len(moves) // 8, int(np.count_nonzero(moves > 0.03 * moves.max())))
         if panel.centers.size < _WORTH_SCREENING or len(moves) < 64 or moves[order[count]] >= moves.max() / 2:
             return losses
         fast, slow_moves = order[:count], moves.copy()

@@ -65,6 +65,13 @@ def test_is_no_worse_than_scikit_learn_on_awkward_data(make, sample_size):
     assert np.mean(ratios) < 1.005
 
 
+def test_far_groups_at_many_scales_each_get_a_cluster():
+    for seed in range(30):
+        X = small_far_groups(np.random.default_rng(seed), 20_000)
+        model = KMeans(12, sample_size=4000, random_state=seed).fit(X)
+        assert model.transform(X).min(axis=1).max() < 10
+
+
 @pytest.mark.parametrize("n_rows", [600, 80_000])
 def test_keeps_the_order_of_given_centers_while_it_moves_a_spare_one(n_rows):
     truth = np.array([[0.0, 0], [10, 0], [0, 10], [10, 10], [30, 30], [30, 40]])

@@ -25,7 +25,9 @@ def start_cluster(programs):
         (port,) = programs.free_ports(1)
         address = f"tcp://127.0.0.1:{port}"
         scheduler = programs.start("dask", "scheduler", "--port", port, *LOOPBACK)
-        workers = [programs.start("dask", "worker", address, "--nthreads", 1, "--no-nanny", *LOOPBACK) for _ in "12"]
+        workers = [
+            programs.start("dask", "worker", address, "--nthreads", 1, "--no-nanny", *LOOPBACK) for _ in "12"
+        ]
         for worker in workers:
             programs.wait_until(lambda worker=worker: "Registered to" in programs.output(worker), worker)
         return Cluster(address, scheduler, workers)
@@ -37,7 +39,14 @@ def start_cluster(programs):
 def long_job(tmp_path):
     """Some hundreds of rounds, which take a cluster several seconds."""
     np.save(tmp_path / "noise.npy", np.random.default_rng(0).random((50_000, 4)))
-    job = {"input": "noise.npy", "output": "out", "n_clusters": 40, "algorithm": "lloyd", "tol": 0, "n_init": 3}
+    job = {
+        "input": "noise.npy",
+        "output": "out",
+        "n_clusters": 40,
+        "algorithm": "lloyd",
+        "tol": 0,
+        "n_init": 3,
+    }
     (tmp_path / "job.yaml").write_text(json.dumps(job))
     (tmp_path / "unbroken.yaml").write_text(json.dumps(job | {"output": "unbroken"}))
     return tmp_path / "job.yaml"
@@ -66,7 +75,10 @@ def test_each_flight_has_its_own_label(data_folder, start_cluster, programs, tmp
 
     rows = (values - values.mean(axis=0, dtype=float)) / values.std(axis=0, dtype=float)
     ids = json.loads((tmp_path / "out/summary.json").read_text())["sizes"]
-    assert (list(ids.values()), len(columns)) == (sorted(np.bincount(labels.cluster), reverse=True), rows.shape[1])
+    assert (list(ids.values()), len(columns)) == (
+        sorted(np.bincount(labels.cluster), reverse=True),
+        rows.shape[1],
+    )
     with np.load(tmp_path / "out/model.npz") as model:
         distances = np.column_stack([np.linalg.norm(rows - center, axis=1) for center in model["centers"]])
     np.testing.assert_allclose(labels.distance, distances.min(axis=1), atol=1e-4)
@@ -84,7 +96,9 @@ def test_a_lost_scheduler_gives_75_and_the_rerun_resumes(start_cluster, programs
     cluster.scheduler.send_signal(loss)
     log = programs.finish(run, exit_code=75, timeout=60)
     assert "Lost the scheduler" in log and "Traceback" not in log, log
-    assert "failed: Lost the scheduler" in programs.run("daskcluster", "status", tmp_path / "out", "--wait", exit_code=75)
+    assert "failed: Lost the scheduler" in programs.run(
+        "daskcluster", "status", tmp_path / "out", "--wait", exit_code=75
+    )
     programs.run("daskcluster", "run", long_job)
     assert_resumed_to_the_unbroken_result(programs, tmp_path)
 
