@@ -13,6 +13,7 @@ from typing import Any
 import numba
 
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+_HELPER_OPTIONS: dict[str, Any] = _OPTIONS | {"forceinline": True, "no_cpython_wrapper": True}
 
 
 def _digest_of_kernels() -> str:
@@ -36,4 +37,4 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
 
 def helper(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile a function that only kernels call, to be inlined there."""
-    return numba.jit(forceinline=True, **_OPTIONS | {"no_cpython_wrapper": True})(function)
+    return numba.jit(**_HELPER_OPTIONS)(function)
