@@ -13,6 +13,7 @@ import daskcluster
 from benchmarks.datasets import describe, mixture
 from benchmarks.harness import Table, error_of, local_cluster, mean_ratio, timed
 from benchmarks.lloyd import CASES, start_of
+from benchmarks.page import headline
 
 
 def persisted(X: np.ndarray, n_chunks: int) -> da.Array:
@@ -50,6 +51,7 @@ def _lloyd() -> None:
         ratios.append(theirs / ours)
         table.row(describe(X, k), ours, theirs, ratios[-1], coarse, fine, fine / coarse)
     table.close(f"Mean ratio: {mean_ratio(ratios):.1f}.")
+    headline("Exact Lloyd on two workers: dask-ml", mean_ratio(ratios))
 
 
 def _default() -> None:

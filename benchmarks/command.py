@@ -14,6 +14,7 @@ import zarr
 
 from benchmarks.datasets import describe, mixture
 from benchmarks.harness import Table, timed
+from benchmarks.page import headline
 
 COMMAND = [sys.executable, "-m", "daskcluster"]
 _SCRIPT = """
@@ -77,7 +78,7 @@ def _ours(path: str, k: int, **environment: str) -> None:
     _run(*COMMAND, "fit", path, "-k", k, "-o", "ours", **environment)
 
 
-def _compare(table: Table, suffix: str, n: int, d: int, k: int, dtype: str) -> float:
+def _compare(table: Table, suffix: str, n: int, d: int, k: int, dtype: str) -> tuple[float, float]:
     (make, read, write), X = _FORMATS[suffix], mixture(n, d, k, dtype)
     path, small = f"rows.{suffix}", f"small.{suffix}"
     make(as_frame(X), path)
@@ -86,7 +87,7 @@ def _compare(table: Table, suffix: str, n: int, d: int, k: int, dtype: str) -> f
     ours = timed(partial(_ours, path, k), None if n < 10**7 else partial(_ours, small, k), budget=6)[0]
     theirs = timed(partial(script, path, k), partial(script, small, 2), budget=6)[0]
     table.row(f"{suffix}, {describe(X, k)}", ours, theirs, theirs / ours)
-    return theirs
+    return ours, theirs
 
 
 def main() -> None:
@@ -96,7 +97,7 @@ def main() -> None:
             "daskcluster fit, the whole process with its report: seconds",
             ["input", "ours", "script", "ratio"],
         )
-        smallest, *_ = [_compare(table, *case) for case in CASES]
+        (_, smallest), *_, (ours, theirs), _ = [_compare(table, *case) for case in CASES]
         usage = timed(partial(_run, *COMMAND, "--help"))[0]
         table.row("--help, beside the script on 200 rows", usage, smallest, smallest / usage)
         _run(*COMMAND, "example", "people.csv")
@@ -105,3 +106,4 @@ def main() -> None:
             partial(_ours, "people.csv", 3, NUMBA_CACHE_DIR=str(Path("cache").resolve())), lambda: None, 0
         )[0]
         table.close(f"The example takes {compiled:.1f} s; compiling adds {first - compiled:.1f} s, once.")
+        headline("File to labels, 2M rows: pandas and scikit-learn", theirs / ours)

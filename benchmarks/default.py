@@ -9,6 +9,7 @@ import pandas as pd
 from benchmarks import peers
 from benchmarks.datasets import DATA, SEED, describe, mixture, public
 from benchmarks.harness import Table, error_of, mean_ratio
+from benchmarks.page import headline
 
 SEEDS = range(SEED, SEED + 3)
 _PATIENCE = 25  # seconds, after which a slow peer gets no further seed
@@ -56,6 +57,8 @@ def _against_peers() -> None:
         table.row(f"{name}, {describe(X, k)}", ours, *cells, *ratios[-1])
     means = [mean_ratio(column) for column in zip(*ratios, strict=True)]
     table.close(f"Mean ratio: {means[0]:.1f} to scikit-learn, {means[1]:.1f} to e-means.")
+    headline("Default fit: scikit-learn", means[0])
+    headline("Default fit: faiss e-means", means[1])
 
 
 def _against_optima(best_known: pd.DataFrame) -> None:

@@ -7,6 +7,7 @@ import numpy as np
 from benchmarks import peers
 from benchmarks.datasets import SEED, describe, mixture
 from benchmarks.harness import Table, error_of, mean_ratio, timed
+from benchmarks.page import headline
 
 CASES = [
     (4_000_000, 4, 8, "float64"),
@@ -50,3 +51,5 @@ def main() -> None:
     table.close(
         f"Mean ratio to the fastest peer of each case: {short:.2f} at 20 iterations, {long:.2f} at 100."
     )
+    headline("Exact Lloyd, 20 iterations: the fastest peer", short)
+    headline("Exact Lloyd, 100 iterations: the fastest peer", long)

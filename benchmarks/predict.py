@@ -9,6 +9,7 @@ import sklearn.cluster
 import daskcluster
 from benchmarks.datasets import describe, mixture
 from benchmarks.harness import Table, mean_ratio, timed
+from benchmarks.page import headline
 
 CASES = [
     (4, 8, "float64"),
@@ -36,3 +37,4 @@ def main() -> None:
         table.row(describe(X, k), *many, ratios[-1][0], *one, ratios[-1][1])
     means = [mean_ratio(column) for column in zip(*ratios, strict=True)]
     table.close(f"Mean ratio: {means[0]:.1f}, and {means[1]:.1f} for one row.")
+    headline("predict: scikit-learn", means[0])

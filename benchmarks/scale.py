@@ -12,11 +12,12 @@ from pathlib import Path
 import psutil
 import pyarrow as pa
 import pyarrow.parquet as pq
+from distributed import get_task_stream
 
 import daskcluster
 from benchmarks.cluster import fit_only, persisted
 from benchmarks.command import COMMAND
-from benchmarks.datasets import mixture
+from benchmarks.datasets import describe, mixture
 from benchmarks.harness import Table, local_cluster, timed
 
 SMALL_CLUSTER = ["--workers", "2", "--memory-limit", "1GB"]
@@ -109,6 +110,19 @@ def _two_workers_against_one() -> float:
     return seconds[0] / seconds[1]
 
 
+def _cost_of_a_round() -> None:
+    table = Table("One round of Lloyd on two workers", ["data", "chunks", "tasks", "kB returned by each"])
+    with local_cluster():
+        for d, k, n_chunks in [(16, 32, 8), (16, 32, 512), (64, 1024, 8)]:
+            X = mixture(400_000, d, 32)
+            rows = persisted(X, n_chunks)
+            with get_task_stream() as stream:
+                fit_only(daskcluster.KMeans(k, algorithm="lloyd", init=X[:k], max_iter=4, tol=0), rows)
+            tallies = [task for task in stream.data if task["key"][0].startswith("tally")]
+            n_rounds = len({task["key"][0] for task in tallies})
+            table.row(describe(X, k), n_chunks, len(tallies) / n_rounds, tallies[-1]["nbytes"] / 1000)
+
+
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
@@ -124,3 +138,4 @@ def main() -> None:
         _out_of_core(table)
         gain = _two_workers_against_one()
         table.close(f"Lloyd on 500k x 64, k=512, is {gain:.2f} times as fast on two workers as on one.")
+    _cost_of_a_round()

@@ -14,6 +14,7 @@ from sklearn.metrics import adjusted_rand_score
 
 from benchmarks.datasets import DATA, SEED, describe, mixture, public
 from benchmarks.harness import Table, error_of, timed
+from benchmarks.page import headline
 from daskcluster import BalancedKMeans, HierarchicalClustering, KMeans, choose_k
 
 _SEEDS = range(SEED, SEED + 5)
@@ -49,6 +50,7 @@ def hierarchy() -> None:
     table.row("daskcluster", ours, None, float(np.mean(scores)), min(scores))
     theirs, found = _once(lambda: fcluster(fastcluster.linkage_vector(X, "ward"), 100, "maxclust"))
     table.row("fastcluster", theirs, theirs / ours, score(found), None)
+    headline("Ward tree: fastcluster", theirs / ours)
 
 
 def equal_sizes() -> None:
@@ -65,6 +67,7 @@ def equal_sizes() -> None:
     peer = KMeansConstrained(k, size_min=len(X) // k, size_max=-(-len(X) // k), n_jobs=-1, random_state=SEED)
     theirs, found = _once(partial(peer.fit_predict, X))
     table.row("k-means-constrained", theirs, theirs / ours, _error_of_labels(X, found), None)
+    headline("Equal sizes: k-means-constrained", theirs / ours)
 
 
 def equal_sizes_at_scale() -> None:
@@ -94,6 +97,7 @@ def choice_of_k() -> None:
         describe(X, ks[-1]), ours, theirs, theirs / ours, f"{np.mean(excess):+.2%}", f"{min(excess):+.2%}"
     )
     table.close(f"The loop computes no criteria. The mixture has 12 overlapping groups. {result.verdict}")
+    headline("Choosing k: a scikit-learn loop", theirs / ours)
 
 
 def main() -> None:

@@ -1,9 +1,12 @@
 import os
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
+
+from daskcluster.algorithms.monitor import Monitor
 
 settings.register_profile(
     "seeded",
@@ -65,3 +68,37 @@ def squares():
 @pytest.fixture(params=["auto", "lloyd", "macqueen", "hartigan-wong"])
 def algorithm(request):
     return request.param
+
+
+class Interrupting(Monitor):
+    """Stops a fit at its next report after each new checkpoint."""
+
+    def __init__(self):
+        self.states, self.fresh = {}, False
+
+    def save(self, name, state):
+        self.states[name], self.fresh = {key: np.copy(value) for key, value in state.items()}, True
+
+    def load(self, name):
+        return self.states.get(name)
+
+    def report(self, stage, step=0, error=None):
+        if self.fresh:
+            self.fresh = False
+            raise KeyboardInterrupt
+
+
+@pytest.fixture
+def interrupted():
+    """Runs `fit(monitor)` again and again, cut off after each checkpoint, until it ends."""
+
+    def run(fit):
+        monitor = Interrupting()
+        for attempt in range(30):
+            with suppress(KeyboardInterrupt):
+                result = fit(monitor)
+                assert attempt > 1
+                return result
+        pytest.fail("The fit makes no progress from its checkpoints.")
+
+    return run

@@ -165,35 +165,13 @@ def test_data_that_does_not_fit_in_memory_is_read_a_few_times(blobs, monkeypatch
     assert 1 < len(reads) / 3 <= most_passes
 
 
-class Interrupting(Monitor):
-    """Stops a fit at its next report after each new checkpoint."""
-
-    def __init__(self):
-        self.states, self.fresh = {}, False
-
-    def save(self, name, state):
-        self.states[name], self.fresh = {key: np.copy(value) for key, value in state.items()}, True
-
-    def load(self, name):
-        return self.states.get(name)
-
-    def report(self, stage, step=0, error=None):
-        if self.fresh:
-            self.fresh = False
-            raise KeyboardInterrupt
-
-
 @pytest.mark.parametrize("name", FITS)
-def test_a_fit_that_is_cut_off_again_and_again_ends_like_an_unbroken_one(blobs, name):
-    X, monitor, resumed, attempts = blobs(30_000), Interrupting(), None, 0
+def test_a_fit_that_is_cut_off_again_and_again_ends_like_an_unbroken_one(blobs, interrupted, name):
+    X = blobs(30_000)
     with open_rows(as_source(X)) as rows:
-        expected = FITS[name](rows, Monitor())
-        while resumed is None:
-            attempts += 1
-            try:
-                resumed = FITS[name](rows, monitor)
-            except KeyboardInterrupt:
-                assert attempts < 30
-    assert attempts > 2
+        expected, resumed = (
+            FITS[name](rows, Monitor()),
+            interrupted(lambda monitor: FITS[name](rows, monitor)),
+        )
     np.testing.assert_array_equal(resumed.predict(X, 0), expected.predict(X, 0))
     assert resumed.history == expected.history
