@@ -9,7 +9,7 @@ import numpy as np
 
 from daskcluster.algorithms.model import Model, Tree
 from daskcluster.algorithms.settings import MOST_MODEL_VALUES
-from daskcluster.engine.rows import METRICS
+from daskcluster.engine import METRICS
 from daskcluster.engine.survey import LARGEST_VALUE
 from daskcluster.errors import InputError
 

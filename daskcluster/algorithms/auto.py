@@ -11,7 +11,7 @@ from daskcluster.algorithms.model import Fit, Step
 from daskcluster.algorithms.run import Run
 from daskcluster.algorithms.search import search
 from daskcluster.algorithms.seeding import seed_centers
-from daskcluster.algorithms.settings import KMeansSettings
+from daskcluster.algorithms.settings import COARSE_TOLERANCE, FINE_TOLERANCE, HUGE_VALUES, KMeansSettings
 from daskcluster.algorithms.tally import as_fit, assigned, centers_of, error_at, measure_filled
 from daskcluster.engine.block import Block
 from daskcluster.engine.rows import Rows
@@ -24,10 +24,7 @@ _FEW_ROWS_PER_CENTER = 256  # with no more than this, any sample would cost over
 # Bounds on the work of one round, in rows x features x clusters
 _SMALL = 2**23  # single rows are moved too, and what is left of this goes to trials
 _CHEAP = 2**27  # rounds go on to a fine tolerance
-_FINE, _COARSE = 1e-4, 1e-3
-# Data of more values than this may not fit in memory. If the sample was ample it gets one round, as a second
-# would gain about 0.01%.
-_HUGE = 2**27
+# Huge data gets one round if the sample was ample, as a second would gain about 0.01%.
 _AMPLE_ROWS_PER_CENTER = 100
 _CYCLES = 20
 _FAR = 8  # times the mean squared distance
@@ -42,20 +39,24 @@ def auto(rows: Rows, run: Run) -> Fit:
         run.monitor.save("auto", state)
     centers, steps = state["centers"], list(map(Step, ("search", "lloyd"), state["errors"]))
 
-    tol = settings.tolerance(_FINE if _work(rows.n_rows, rows.n_features, k) <= _CHEAP else _COARSE)
+    tol = settings.tolerance(
+        FINE_TOLERANCE if _work(rows.n_rows, rows.n_features, k) <= _CHEAP else COARSE_TOLERANCE
+    )
     settled = bool(steps) and tol > 0 and steps[0].error - steps[1].error <= tol * steps[1].error
-    huge = rows.n_rows * rows.n_features > _HUGE and size >= _AMPLE_ROWS_PER_CENTER * k
+    huge = rows.n_rows * rows.n_features > HUGE_VALUES and size >= _AMPLE_ROWS_PER_CENTER * k
     settled |= huge and settings.tol == "auto"
     rounds_left = settings.max_iter - bool(steps)
     if settled or not rounds_left:
-        return as_fit(rows, *measure_filled(rows, centers, settings.empty), steps, 1, bool(settled))
+        return as_fit(
+            rows, *measure_filled(rows, centers, settings.empty), steps, len(steps[1:]), bool(settled)
+        )
     rest = replace(settings, tol=tol, max_iter=rounds_left)
     return lloyd(rows, centers, replace(run, settings=rest), steps)
 
 
 def _sample_size(rows: Rows, settings: KMeansSettings) -> int:
     k, d = settings.n_clusters, rows.n_features
-    if settings.sample_size == "auto" and rows.n_rows <= min(_FEW_ROWS_PER_CENTER * k, _HUGE // d):
+    if settings.sample_size == "auto" and rows.n_rows <= min(_FEW_ROWS_PER_CENTER * k, HUGE_VALUES // d):
         return rows.n_rows
     return min(settings.most_gathered(d, rows.dtype.itemsize), max(2**16, _ROWS_PER_CENTER * k))
 

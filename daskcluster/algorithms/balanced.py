@@ -15,14 +15,18 @@ from daskcluster.algorithms.model import Fit, Step
 from daskcluster.algorithms.monitor import SILENT, Monitor
 from daskcluster.algorithms.prices import Correction, Pricing, Problem
 from daskcluster.algorithms.run import Rounds, Run
-from daskcluster.algorithms.settings import Deadline, require_room
+from daskcluster.algorithms.settings import (
+    COARSE_TOLERANCE,
+    FINE_TOLERANCE,
+    HUGE_VALUES,
+    Deadline,
+    require_room,
+)
 from daskcluster.algorithms.tally import in_metric
 from daskcluster.engine.block import Block
 from daskcluster.engine.rows import Rows
 
 _BORDER = 2048  # rows per cluster
-_FINE, _COARSE = 1e-4, 1e-3
-_HUGE = 2**27  # values; more may not fit in memory, where a pass costs too much for the fine tolerance
 _FEW_EXCEPTIONS = 1e-4  # of the rows
 _PATIENCE = 8  # passes
 
@@ -44,7 +48,9 @@ def fit_balanced(rows: Rows, settings: BalancedSettings, monitor: Monitor = SILE
     run = Run(replace(settings.as_kmeans(), sample_size=most_gathered), monitor, Deadline(settings.max_time))
     if (state := monitor.load("start")) is None:
         monitor.save("start", state := _as_state(best_start(problem, run)))
-    tol = run.settings.tolerance(_COARSE if rows.n_rows * rows.n_features > _HUGE else _FINE)
+    tol = run.settings.tolerance(
+        COARSE_TOLERANCE if rows.n_rows * rows.n_features > HUGE_VALUES else FINE_TOLERANCE
+    )
     pricing, rounds = _iterate(problem, _as_pricing(state), run, tol)
     pricing, last = _settle(problem, pricing, run)
     steps = [*rounds.steps, Step("final", last.sums.error)]

@@ -15,7 +15,7 @@ from daskcluster.algorithms.recommendation import advise, neighbours
 from daskcluster.algorithms.run import Run
 from daskcluster.algorithms.seeding import gather_coreset
 from daskcluster.algorithms.settings import KMeansSettings, require_count, require_room
-from daskcluster.algorithms.tally import as_fit, centers_of, farthest, measure_filled
+from daskcluster.algorithms.tally import as_fit, centers_of, farthest, measure_filled, too_few_rows
 from daskcluster.engine.block import Block
 from daskcluster.engine.rows import Rows
 from daskcluster.errors import InputError
@@ -157,5 +157,4 @@ def _mended(rows: Rows, ks: list[int], measured: list[_Measured]) -> list[_Measu
 
 def _as_fit(rows: Rows, k: int, measured: _Measured, n_iter: int) -> Fit:
     fit, found = as_fit(rows, measured.centers, measured.sums, [], n_iter, True), len(measured.centers)
-    note = f"The input has only {found} distinct rows, so there are {found} clusters, not {k}."
-    return fit if found == k else replace(fit, notes=[note])
+    return fit if found == k else replace(fit, notes=[too_few_rows(found, k)])

@@ -11,6 +11,7 @@ from daskcluster.algorithms.monitor import SILENT, Monitor
 from daskcluster.algorithms.run import Run
 from daskcluster.algorithms.seeding import seed_centers
 from daskcluster.algorithms.settings import Deadline, KMeansSettings, require_room
+from daskcluster.algorithms.tally import too_few_rows
 from daskcluster.engine.rows import Rows
 
 _ALGORITHMS = {
@@ -32,8 +33,7 @@ def fit_kmeans(rows: Rows, settings: KMeansSettings, monitor: Monitor = SILENT) 
             break
     assert best is not None
     if (found := best.model.n_clusters) < settings.n_clusters and settings.empty == "relocate":
-        note = f"Found only {found} distinct rows, so there are {found} clusters, not {settings.n_clusters}."
-        return replace(best, notes=[note])
+        return replace(best, notes=[too_few_rows(found, settings.n_clusters)])
     return best
 
 

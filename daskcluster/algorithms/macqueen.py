@@ -15,9 +15,9 @@ from daskcluster.kernels.macqueen import Stream, absorb, unit_scale
 
 
 def macqueen(rows: Rows, run: Run) -> Fit:
-    stream = _consume(rows, *_start(rows, run), np.inf, run)
+    stream, finished = _consume(rows, *_start(rows, run), np.inf, run)
     centers, sums = measure_filled(rows, _centers(stream, rows.cosine), run.settings.empty)
-    fit = as_fit(rows, centers, sums, [], 1, True)
+    fit = as_fit(rows, centers, sums, [], 1, finished)
     return replace(fit, stream=stream) if np.array_equal(centers, _centers(stream, rows.cosine)) else fit
 
 
@@ -28,10 +28,10 @@ def continue_stream(rows: Rows, earlier: Fit | None, half_life: float, run: Run)
     else:
         idle = np.zeros(len(earlier.weights), np.int64)
         stream, start = earlier.stream or Stream(earlier.model.centers, earlier.weights, idle), 0
-    stream = _consume(rows, stream, start, half_life, run)
+    stream, finished = _consume(rows, stream, start, half_life, run)
     centers = _centers(stream, rows.cosine)
     n_iter = 1 + (earlier.n_iter if earlier else 0)
-    return replace(as_fit(rows, centers, measure(rows, centers), [], n_iter, True), stream=stream)
+    return replace(as_fit(rows, centers, measure(rows, centers), [], n_iter, finished), stream=stream)
 
 
 def _start(rows: Rows, run: Run) -> tuple[Stream, int]:
@@ -47,7 +47,8 @@ def _start(rows: Rows, run: Run) -> tuple[Stream, int]:
     return Stream(seeds, weights, idle), int(first.positions[-1]) + 1
 
 
-def _consume(rows: Rows, stream: Stream, start: int, half_life: float, run: Run) -> Stream:
+def _consume(rows: Rows, stream: Stream, start: int, half_life: float, run: Run) -> tuple[Stream, bool]:
+    """The stream after the rows from `start` on, and whether there was time for them all."""
     if (saved := run.monitor.load("macqueen")) is not None:
         stream, start = Stream(*(saved[name] for name in Stream._fields)), int(saved["position"])
     for state, position in rows.stream(_absorb_block, (stream, half_life), start):
@@ -55,8 +56,8 @@ def _consume(rows: Rows, stream: Stream, start: int, half_life: float, run: Run)
         run.monitor.save("macqueen", stream._asdict() | {"position": np.array(position)})
         run.monitor.report("macqueen", position)
         if run.deadline.passed:
-            break
-    return stream
+            return stream, position == rows.n_rows
+    return stream, True
 
 
 def _absorb_block(block: Block, state: tuple[Stream, float], start: int) -> tuple[Stream, float]:

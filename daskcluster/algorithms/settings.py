@@ -14,6 +14,8 @@ EMPTY_POLICIES = ("relocate", "drop")
 
 MOST_CLUSTERS = 1_000_000
 MOST_MODEL_VALUES = 2**27
+HUGE_VALUES = 2**27  # more may not fit in memory, which makes every pass costly
+FINE_TOLERANCE, COARSE_TOLERANCE = 1e-4, 1e-3  # for cheap rounds and for costly ones
 _SAMPLE_BYTES = 2**26
 
 

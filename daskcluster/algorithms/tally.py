@@ -13,6 +13,8 @@ from daskcluster.kernels.lloyd import Assignment
 from daskcluster.kernels.nearest import distances_to
 from daskcluster.kernels.sums import Sums
 
+_SMALL_CACHE_BYTES = 2**21
+
 
 @contextmanager
 def assigned(
@@ -24,7 +26,9 @@ def assigned(
         assignment = Assignment(block.data, anchors, grid)
     assignment.follow(centers, anchors)
     yield assignment
-    block.cache[Assignment] = assignment
+    # The sums and centers of a very large model would outweigh the rows, unseen by Dask.
+    if centers.nbytes * (len(grid) + 3) <= max(block.values.nbytes / 4, _SMALL_CACHE_BYTES):
+        block.cache[Assignment] = assignment
 
 
 def tally(block: Block, centers: np.ndarray, anchors: np.ndarray, grid: np.ndarray) -> Sums:
@@ -103,10 +107,14 @@ def as_fit(
     )
 
 
+def too_few_rows(found: int, asked: int) -> str:
+    return f"Found only {found} distinct rows, so there are {found} clusters, not {asked}."
+
+
 def labels_of(rows: Rows, centers: np.ndarray) -> np.ndarray:
     """Every row's nearest center, brought to this process; next to free after `measure`."""
-    labels = np.empty(rows.n_rows, np.int32)
-    for starts, lengths, part in rows.map_reduce(_label, centers, rows.grid):
+    parts, labels = rows.map_reduce(_label, centers, rows.grid), np.empty(rows.n_rows, np.int32)
+    for starts, lengths, part in parts:
         for start, run in zip(starts, np.split(part, np.cumsum(lengths)[:-1]), strict=True):
             labels[start : start + len(run)] = run
     return labels

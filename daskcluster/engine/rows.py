@@ -6,6 +6,7 @@ from typing import Any, Self, TypeVar
 
 import numpy as np
 
+from daskcluster.engine import METRICS
 from daskcluster.engine.block import Block
 from daskcluster.engine.gather import Drawn, Picked, draw, expected, pick
 from daskcluster.engine.graphs import OnGraph
@@ -15,7 +16,6 @@ from daskcluster.engine.survey import Survey, survey_block
 from daskcluster.engine.threads import InProcess
 from daskcluster.errors import InputError
 
-METRICS = ("euclidean", "cosine")
 MOST_FEATURES = 100_000
 _UNEVEN = 16  # a uniform sample misses rows that weigh more than this many average ones
 
@@ -111,9 +111,6 @@ class Rows:
             share = 1.0 if survey.n_weighted <= size else expected(size) / 2 / survey.n_weighted
             sample = self.map_reduce(_draw_by_weight, size, seed, share, expected(size) / 2 / survey.weight)
         return sample.block if len(sample.keys) else self.first(size).block
-
-    def sample(self, size: int, seed: int) -> "Rows":
-        return Rows.of(self.gather(size, seed))
 
 
 def open_rows(source: Source, metric: str = "euclidean") -> Rows:

@@ -13,6 +13,7 @@ from daskcluster.kernels.sums import bins_of, make_grid, total_of
 # Weighted sums of squares must stay within float64, and clear of its underflow.
 LARGEST_VALUE = 1e100
 WEIGHT_RANGE = (1e-50, 1e50)
+_NEGLIGIBLE = 1e-40
 
 
 @dataclass(frozen=True)
@@ -72,6 +73,8 @@ class Survey:
     def grid(self, n_rows: int, cosine: bool) -> np.ndarray:
         """The grid on which the weighted rows, and the weights, add up exactly."""
         largest, smallest = np.append(self.largest[:-1], 1), np.append(self.smallest[:-1], 1)
+        # Probabilities and the like hold values such as 1e-300, which would cost dozens of limbs for nothing.
+        smallest = np.maximum(smallest, _NEGLIGIBLE * min(self.largest[:-1].max(), 1))
         if cosine:
             largest[:], smallest[:] = 1, 2.0**-4
         return make_grid(largest * self.largest[-1], smallest * self.smallest[-1], self.digits, n_rows)

@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
+from threading import Lock
 from typing import Any
 
 import dask
@@ -83,7 +84,16 @@ class InProcess:
         self._blocks = [part for block in blocks for part in block.split(size)]
 
     def map_reduce(self, function: Callable[..., Any], args: tuple[Any, ...]) -> Any:
-        return merge(in_parallel(lambda block: function(block, *args), self._blocks))
+        total: list[Any] = []
+        lock = Lock()
+
+        def add(block: Block) -> None:  # at once, so that results do not pile up
+            result = function(block, *args)
+            with lock:
+                total[:] = [merge([*total, result])]
+
+        in_parallel(add, self._blocks)
+        return total[0]
 
     def stream(self, function: Callable[..., Any], state: Any, start: int) -> Iterator[tuple[Any, int]]:
         for block in self._blocks:

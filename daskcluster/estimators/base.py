@@ -81,8 +81,11 @@ class Clusterer(ClusterMixin, BaseEstimator, ABC):
     def _keep(self, fit: Fit, X: Any, rows: Rows) -> None:
         self._adopt(fit)
         self.labels_ = self._label_fitted(X, rows)
-        for note in fit.notes:
-            warnings.warn(note, ConvergenceWarning, stacklevel=3)
+        self._warn()
+
+    def _warn(self) -> None:
+        for note in self._fit.notes:
+            warnings.warn(note, ConvergenceWarning, stacklevel=4)
 
     def _label_fitted(self, X: Any, rows: Rows) -> Any:
         return map_rows(self._fit.model.predict, X, self.n_features_in_, "cluster")

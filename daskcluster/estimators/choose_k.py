@@ -46,6 +46,7 @@ class ChoiceOfK:
         model._checked(self._X, fitting=True)
         model._adopt(fit)
         model.labels_ = model.predict(self._X)
+        model._warn()
         return model
 
     def plot(self) -> Any:

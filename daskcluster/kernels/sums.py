@@ -15,7 +15,6 @@ from daskcluster.kernels.data import Data, factor_of, square_to, weight_of
 from daskcluster.kernels.jit import helper, kernel
 from daskcluster.kernels.simd import add_in_limbs, bits_of
 
-_MOST_LIMBS = 8
 _HALF = 26  # a mantissa is added in two halves, which leaves room for 2^36 rows
 _BIN_VALUES = np.ldexp(1.0, np.minimum(np.maximum(np.arange(2048), 1)[:, None] - 1075 + [0, _HALF], 1000))
 
@@ -23,14 +22,13 @@ _BIN_VALUES = np.ldexp(1.0, np.minimum(np.maximum(np.arange(2048), 1)[:, None] -
 def make_grid(largest: np.ndarray, smallest: np.ndarray, digits: int, n_terms: int) -> np.ndarray:
     """Per limb and column, the constant whose addition rounds a term to that limb's grid.
 
-    There are enough limbs for all `digits` of a column's smallest term, unless it is 10^40 times below
-    the largest or more.
+    There are enough limbs for all `digits` of a column's smallest term.
     """
     headroom = max(int(n_terms).bit_length(), 2)
     bits = 52 - headroom
     top = np.frexp(largest)[1]
     span = np.where(largest > 0, top - np.frexp(np.minimum(smallest, largest))[1], 0)
-    n_limbs = min(-(-(span.max() + digits) // bits), _MOST_LIMBS)
+    n_limbs = -(-(span.max() + digits) // bits)
     return np.ldexp(1.5, np.maximum(top + headroom - bits * np.arange(n_limbs)[:, None], -1020))
 
 

@@ -1,5 +1,6 @@
 """Inputs of the kinds that break clustering tools, for every algorithm with its default seeding."""
 
+import tracemalloc
 from functools import partial
 
 import dask
@@ -60,7 +61,7 @@ def test_no_overflow_and_no_lost_digits(kmeans, dtype, values):
     assert sorted(model.cluster_centers_.ravel()) == sorted([np.mean(values[:2]), np.mean(values[2:])])
 
 
-@pytest.mark.parametrize("outlier", [1e12, 9.97e36])
+@pytest.mark.parametrize("outlier", [1e12, 9.97e36, 1e99])
 @pytest.mark.parametrize("sample_size", ["auto", 1000])
 def test_one_huge_value_spoils_nothing(kmeans, outlier, sample_size):
     X = 1 + np.arange(6000)[:, None] % 3 * 0.01 + np.random.default_rng(0).normal(0, 0.001, (6000, 1))
@@ -194,3 +195,24 @@ def test_doubling_the_weights_doubles_the_inertia(kmeans, blobs, sample_size):
 def test_bad_weights_are_refused(kmeans, weights):
     with pytest.raises(InputError, match="weight"):
         kmeans(1).fit(np.eye(3), sample_weight=weights)
+
+
+def test_the_lightest_weights_count_beside_the_heaviest(kmeans):
+    X, weights = np.array([[1.0]] * 5000 + [[100], [200]]), [1e50] * 5000 + [1e-50] * 2
+    centers = kmeans(2, init=[[1.0], [100.0]]).fit(X, sample_weight=weights).cluster_centers_
+    np.testing.assert_allclose(centers, [[1], [150]])
+
+
+def test_many_clusters_need_no_rows_by_clusters_matrix():
+    X = np.random.default_rng(0).random((250_000, 2))
+    KMeans(70, max_iter=1).fit(X[:20_000])  # compiles
+    tracemalloc.start()
+    KMeans(6000, algorithm="lloyd", init="random", n_init=1, max_iter=1).fit(X).predict(X)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 10 * X.nbytes
+
+
+def test_too_many_features_are_refused_at_once(kmeans):
+    with pytest.raises(InputError, match=r"200,000 features, above the limit of 100,000.*GB"):
+        kmeans(2).fit(da.empty((10**6, 200_000), chunks=(10**4, -1)))

@@ -59,3 +59,7 @@ def test_old_data_fades():
     old, new = np.zeros((5000, 1)), np.ones((100, 1))
     center = KMeans(1).partial_fit(old, half_life=100).partial_fit(new, half_life=100).cluster_centers_
     assert center[0, 0] == pytest.approx(0.5)
+
+
+def test_a_stream_that_runs_out_of_time_says_so(blobs):
+    assert not KMeans(3, algorithm="macqueen", max_time=0).fit(blobs(600_000)).converged_

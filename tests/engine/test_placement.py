@@ -115,7 +115,7 @@ def test_rows_that_fit_are_read_once(algorithm, blobs):
 
 @pytest.mark.parametrize("outlier", [0, 1e9])
 def test_the_default_fit_reads_huge_data_three_times(blobs, too_large_to_keep, monkeypatch, outlier):
-    monkeypatch.setattr("daskcluster.algorithms.auto._HUGE", 1000)
+    monkeypatch.setattr("daskcluster.algorithms.auto.HUGE_VALUES", 1000)
     X, reads = blobs(200_000), []
     X[123_456] += outlier
     model = KMeans(6, random_state=0).fit(counting(X, reads))
