@@ -1,27 +1,36 @@
 """Opening what was saved: an estimator's file, or a result folder."""
 
+import io
 from os import PathLike, fspath
 from typing import Any
 
-import fsspec
-
 from daskcluster.algorithms.archive import read_model
 from daskcluster.errors import InputError
+from daskcluster.jobs.failures import explained
+from daskcluster.tables.storage import if_present, locate, name_of, storage_errors
 
 
 def load_model(path: str | PathLike[str]) -> Any:
     """The estimator that `save` wrote, or a result folder's model, whose `predict` takes raw rows."""
-    filesystem, location = fsspec.url_to_fs(fspath(path))
-    if not filesystem.exists(location):
-        raise InputError(f"There is no model file or result folder at {location}.")
-    if filesystem.isdir(location):
+    with explained():
+        fs, location = locate(path)
+        name, info = name_of(fs, location), None
+        with storage_errors(name):
+            with if_present():
+                info = fs.info(location)
+            if info is None:
+                raise InputError(f"There is no model file or result folder at {name}.")
+            # A web server shows a folder as a page.
+            is_folder = info["type"] == "directory" or info.get("mimetype") == "text/html"
+            # Read whole, so that a connection that breaks is not taken for a damaged file.
+            data = b"" if is_folder else fs.cat_file(location)
+    if is_folder:
         from daskcluster.jobs.table_model import TableModel
 
         return TableModel.open(fspath(path))
-    with filesystem.open(location, "rb") as file:
-        model, header, arrays = read_model(file)
+    model, header, arrays = read_model(io.BytesIO(data))
     if "estimator" not in header:
-        raise InputError(f"{location} is part of a result; give load_model the folder that holds it.")
+        raise InputError(f"{name} is part of a result; give load_model the folder that holds it.")
     from daskcluster.estimators.storage import restore_estimator
 
     return restore_estimator(model, header, arrays)

@@ -12,7 +12,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from daskcluster.jobs.secrets import redact
+from daskcluster.redaction import redact
 
 if TYPE_CHECKING:
     from daskcluster.jobs.status import Status

@@ -14,8 +14,8 @@ import click
 from daskcluster import __version__
 from daskcluster.cli.options import Command, settings
 from daskcluster.errors import DaskClusterError
-from daskcluster.jobs.secrets import redact
 from daskcluster.jobs.settings import SPECS
+from daskcluster.redaction import redact
 
 if TYPE_CHECKING:
     from daskcluster.jobs.settings import Job

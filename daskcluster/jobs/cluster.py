@@ -13,9 +13,9 @@ import dask.threaded
 
 from daskcluster import __version__
 from daskcluster.errors import InputError, UnreachableError
-from daskcluster.jobs.secrets import redact
 from daskcluster.jobs.settings import Job
 from daskcluster.jobs.storage import Folder
+from daskcluster.redaction import redact
 
 if TYPE_CHECKING:
     from distributed import Client

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from daskcluster.jobs.profile import Profile, nearest, radii
+from daskcluster.jobs.profile import Profile, closest_centers, radii
 from daskcluster.jobs.regions import (
     FALSE_ALARMS,
     FEWEST_ROWS,
@@ -34,7 +34,7 @@ def measure_drift(previous: Profile, digest: Digest, space: Space, ids: np.ndarr
     lost = [name for name, found in zip(previous.space.names, shared, strict=True) if not found]
     centers = previous.locate(space.to_input(digest.means), space)[:, shared]
     anchors, units = previous.points[:, shared], _units(previous)
-    homes, gaps = (column[:, 0] for column in nearest(centers, anchors, 1))
+    homes, gaps = (column[:, 0] for column in closest_centers(centers, anchors, 1))
     changed = np.zeros(len(anchors), bool) if lost else _changed_regions(previous, digest, space)
     # A group too small to show in the sample can still have been given a cluster.
     remote = _is_beyond(previous, gaps) & _are_many(previous, digest, digest.sizes)
@@ -73,7 +73,7 @@ def measure_drift(previous: Profile, digest: Digest, space: Space, ids: np.ndarr
 def _changed_regions(previous: Profile, digest: Digest, space: Space) -> np.ndarray:
     anchors, weights = previous.points, digest.sample.weights
     points = previous.locate(space.to_input(digest.sample.cells), space)
-    labels, distances = (column[:, 0] for column in nearest(points, anchors, 1))
+    labels, distances = (column[:, 0] for column in closest_centers(points, anchors, 1))
     changed = changed_regions(previous.regions, points, weights, labels, anchors, _units(previous))
     strangers = labels[_is_beyond(previous, distances) & (weights > 0)]
     if _are_many(previous, digest, len(strangers)):

@@ -1,12 +1,13 @@
 """Turns what ends a job into a message with the right exit code, and with no credentials in it."""
 
 import sys
+import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
 from daskcluster.errors import DaskClusterError, UnreachableError
-from daskcluster.jobs.secrets import redact
+from daskcluster.redaction import redact
 
 
 @contextmanager
@@ -15,10 +16,14 @@ def explained() -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        known = explain(error)
-        if known is None or known is error:
-            raise
-        raise known from None
+        if known := explain(error):
+            raise known from None  # the causes are other libraries' errors, which quote URLs whole
+        trace = "".join(traceback.format_exception(error))
+        if redact(trace) != trace:
+            raise RuntimeError(
+                f"An unexpected failure, shown without credentials:\n{redact(trace)}"
+            ) from None
+        raise
 
 
 def explain(error: BaseException) -> DaskClusterError | None:

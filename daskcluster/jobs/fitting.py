@@ -94,11 +94,7 @@ def _fit(rows: "Rows", settings: Settings, monitor: Monitor) -> "Fit":
         return fit_balanced(rows, settings, monitor)
     from daskcluster.algorithms.kmeans import fit_kmeans
 
-    fit = fit_kmeans(rows, settings, monitor)
-    unfinished = (
-        [] if fit.converged else ["The fit stopped at max_iter or max_time, before it had converged."]
-    )
-    return replace(fit, notes=[*fit.notes, *unfinished])
+    return fit_kmeans(rows, settings, monitor)
 
 
 def _settings(job: Job, k: Any) -> Settings:

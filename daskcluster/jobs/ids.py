@@ -1,28 +1,22 @@
 """Cluster ids that mean tomorrow what they meant today."""
 
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
 
 import numpy as np
 
 from daskcluster.errors import InputError
-from daskcluster.jobs.profile import Profile, nearest
+from daskcluster.jobs.profile import Profile, closest_centers
 from daskcluster.report.space import Space
 
 GAP_FRACTION = 0.75
 CANDIDATES = 8  # Previous centers that each new one may be matched to; the others are far past any cutoff.
 
 
-@dataclass(frozen=True, eq=False)
-class Matching:
-    ids: np.ndarray  # The id of each of the model's clusters.
-    new: list[int]
-    vanished: list[int]
-
-
-def first_ids(sizes: np.ndarray) -> np.ndarray:
-    """Number clusters from 0 by falling size."""
-    return np.argsort(np.argsort(-np.asarray(sizes, dtype=np.int64), kind="stable"))
+def first_ids(sizes: np.ndarray, used: Collection[int] = ()) -> np.ndarray:
+    """Number clusters by falling size, from 0 or from above the ids that are used."""
+    return (
+        max(used, default=-1) + 1 + np.argsort(np.argsort(-np.asarray(sizes, dtype=np.int64), kind="stable"))
+    )
 
 
 def starting_centers(previous: Profile, space: Space) -> np.ndarray:
@@ -32,7 +26,7 @@ def starting_centers(previous: Profile, space: Space) -> np.ndarray:
 
 def match_ids(
     previous: Profile, centers: np.ndarray, sizes: np.ndarray, space: Space, used: Collection[int] = ()
-) -> Matching:
+) -> np.ndarray:
     """Give a model's clusters the ids of the previous ones, closest pair first.
 
     `centers` are in the scaled features of `space`. They are compared in the previous result's scaling,
@@ -59,19 +53,19 @@ def match_ids(
             ids[cluster] = previous.ids[ancestor]
             unclaimed.remove(ancestor)
     fresh = ids < 0
-    ids[fresh] = max([*used, *previous.ids]) + 1 + first_ids(np.asarray(sizes)[fresh])
-    return Matching(ids, sorted(ids[fresh].tolist()), sorted(previous.ids[list(unclaimed)].tolist()))
+    ids[fresh] = first_ids(np.asarray(sizes)[fresh], [*used, *previous.ids])
+    return ids
 
 
 def _cutoffs(centers: np.ndarray, radii: np.ndarray) -> np.ndarray:
     if len(centers) == 1:
         return np.array([np.inf])
-    _, distances = nearest(centers, centers, 2)
+    _, distances = closest_centers(centers, centers, 2)
     return np.maximum(radii, GAP_FRACTION * distances[:, 1])
 
 
 def _close_pairs(new: np.ndarray, old: np.ndarray, cutoffs: np.ndarray) -> Iterator[tuple[int, int]]:
-    ancestors, distances = nearest(new, old, min(CANDIDATES, len(old)))
+    ancestors, distances = closest_centers(new, old, min(CANDIDATES, len(old)))
     clusters, ranks = np.nonzero(distances <= cutoffs[ancestors])
     for pair in np.argsort(distances[clusters, ranks], kind="stable"):
         yield clusters[pair], ancestors[clusters[pair], ranks[pair]]

@@ -12,8 +12,8 @@ from typing import Any
 import yaml
 
 from daskcluster.errors import InputError
-from daskcluster.jobs.secrets import redact
 from daskcluster.jobs.settings import Job, make_job
+from daskcluster.redaction import redact
 
 DATE = "{date}"
 MOST_BYTES = 2**22

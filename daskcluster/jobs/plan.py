@@ -12,11 +12,11 @@ from daskcluster.jobs.dates import any_date, dated_outputs
 from daskcluster.jobs.fitting import check_method
 from daskcluster.jobs.job_file import DATE
 from daskcluster.jobs.output import CLUSTERS, MODEL, REPORT, SUMMARY, Output, Summary, stopped_on_drift
-from daskcluster.jobs.secrets import redact_all
 from daskcluster.jobs.settings import RUNNING, SPECS, Job
 from daskcluster.jobs.storage import Folder
+from daskcluster.redaction import redact_all
 from daskcluster.tables.files import File, list_files
-from daskcluster.tables.options import FORMATS, FeatureOptions, ReadOptions
+from daskcluster.tables.options import FORMATS, FeatureOptions, LabelOptions, ReadOptions
 from daskcluster.tables.storage import name_of
 
 # Up to this size, local input is known by its content, so that a copy or a second export is the same input.
@@ -66,7 +66,7 @@ class Plan:
                 f"{self.output} holds a different result ({difference}). "
                 "Pass --overwrite to replace it, or choose another output."
             )
-        labels = [f"labels.{self.job.format or _default_format(self.files[0])}"]
+        labels = [f"labels.{self.job.options(LabelOptions).format_for(self.files[0])}"]
         self.output.refuse_to_clobber(
             [*labels, SUMMARY, *([] if self.job.model else [MODEL, CLUSTERS, REPORT])]
         )
@@ -108,6 +108,12 @@ class Plan:
         dated.pop(self.date, None)
         summaries = self.output.folder.each(Output.summary, dated.values())
         return {summary["highest_id"] for summary in summaries if summary and summary["kind"] == "fit"}
+
+    def next_fit(self) -> Output | None:
+        """The job's nearest later result, whose ids a date before all others takes over."""
+        dated = dated_outputs(self._pattern) if DATE in self._pattern else {}
+        later = (dated[date] for date in sorted(dated) if date > self.date)
+        return next((output for output in later if (output.summary() or {}).get("kind") == "fit"), None)
 
     def require_same_input(self) -> None:
         before = {(file.name, file.size, file.version) for file in self.files}
@@ -181,10 +187,6 @@ def _decisive(settings: dict) -> dict:
     """The settings that the result depends on."""
     unimportant = {*_INCIDENTAL, *(name for name, spec in SPECS.items() if spec.group == RUNNING)}
     return {name: value for name, value in settings.items() if name not in unimportant}
-
-
-def _default_format(file: File) -> str:
-    return "csv" if file.format in ("text", "excel", "jsonl") else "parquet"
 
 
 def _fingerprint_input(files: list[File]) -> str:

@@ -14,7 +14,7 @@ FORMAT = 1
 PAIRS_PER_BLOCK = 1 << 20
 
 
-def nearest(points: np.ndarray, centers: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+def closest_centers(points: np.ndarray, centers: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     """Each point's `count` nearest centers and the distances to them, nearest first."""
     # The dot-product form of the distance is accurate only near the origin.
     origin = np.median(centers, axis=0)
@@ -47,7 +47,7 @@ def _as_if_new(
 
     Tomorrow's rows get no such favour. Without this, small clusters would always seem to lose rows.
     """
-    labels, distances = nearest(points, centers, min(2, len(centers)))
+    labels, distances = closest_centers(points, centers, min(2, len(centers)))
     total = cluster_weights[labels[:, 0]]
     others = total - weights
     alone = others <= 1e-9 * total

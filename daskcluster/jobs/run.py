@@ -16,9 +16,9 @@ from daskcluster.jobs.job_file import JobSource, load_job, parse_date
 from daskcluster.jobs.lease import Lease
 from daskcluster.jobs.output import SUMMARY, Output, Summary, stopped_on_drift
 from daskcluster.jobs.plan import Plan
-from daskcluster.jobs.secrets import redact_all
 from daskcluster.jobs.settings import Job
 from daskcluster.jobs.supervisor import Supervisor
+from daskcluster.redaction import redact_all
 
 if TYPE_CHECKING:
     from distributed import Client

@@ -8,15 +8,19 @@ from collections.abc import Mapping
 from dataclasses import Field, dataclass, field, fields
 from typing import Any, TypeVar
 
+from daskcluster.algorithms.hierarchy_settings import LINKAGES
+from daskcluster.algorithms.hierarchy_settings import METHODS as TREES
+from daskcluster.algorithms.settings import ALGORITHMS as K_MEANS
+from daskcluster.algorithms.settings import EMPTY_POLICIES, INITS
+from daskcluster.engine import METRICS
 from daskcluster.errors import InputError
 from daskcluster.jobs import parsing
 from daskcluster.jobs.parsing import Parser, amount, flag, names, or_auto, text, texts, whole
-from daskcluster.jobs.secrets import redact
+from daskcluster.redaction import redact
+from daskcluster.tables.options import FORMATS, MISSING, SCALES
 
 T = TypeVar("T")
 
-K_MEANS = ("auto", "lloyd", "macqueen", "hartigan-wong")
-TREES = ("agglomerative", "divisive")
 ALGORITHMS = (*K_MEANS, "balanced", *TREES)
 
 # The headings of `--help`.
@@ -62,7 +66,7 @@ class Job:
         RESULT, names, "A,B", "Columns to copy into the labels. Default: all but vectors.", predicts=True
     )
     format: str | None = _choice(
-        RESULT, ("parquet", "csv"), "Of the labels. Default: CSV for text and Excel input.", predicts=True
+        RESULT, FORMATS, "Of the labels. Default: CSV for text and Excel input.", predicts=True
     )
     overwrite: bool = _setting(RESULT, flag, "", "Replace a different result in OUT.", False, predicts=True)
 
@@ -71,35 +75,29 @@ class Job:
     )
     exclude: tuple[str, ...] = _setting(FEATURES, names, "A,B", "Columns not to cluster on.", ())
     weight_column: str | None = _setting(FEATURES, text, "NAME", "The column of row weights.")
-    scale: str | None = _choice(
-        FEATURES, ("standard", "robust", "none"), "Default: standard, but none for arrays and vectors."
-    )
-    missing: str = _choice(FEATURES, ("mean", "drop", "error"), "What to do about a missing value.", "mean")
+    scale: str | None = _choice(FEATURES, SCALES, "Default: standard, but none for arrays and vectors.")
+    missing: str = _choice(FEATURES, MISSING, "What to do about a missing value.", "mean")
     na_values: tuple[str, ...] = _setting(FEATURES, names, "A,B", "More markers of a missing value.", ())
 
     n_clusters: int | str | None = _setting(
         METHOD, parsing.cluster_count, "K", "A number, a range (2..30) or auto (2..12, default).", short="-k"
     )
     algorithm: str = _choice(METHOD, ALGORITHMS, "The method.", "auto")
-    metric: str = _choice(METHOD, ("euclidean", "cosine"), "The distance.", "euclidean")
+    metric: str = _choice(METHOD, METRICS, "The distance.", "euclidean")
     seed: int = _setting(METHOD, whole(0), "N", "The seed of every random choice.", 0)
 
-    init: str | None = _choice(
-        TUNING, ("auto", "k-means++", "k-means||", "random", "first", "random-partition"), "The seeding."
-    )
+    init: str | None = _choice(TUNING, INITS, "The seeding.")
     n_init: int | str | None = _setting(TUNING, or_auto(whole(1)), "N", "Restarts; the lowest error wins.")
     max_iter: int | None = _setting(TUNING, whole(1), "N", "The most rounds.")
     tol: float | str | None = _setting(TUNING, or_auto(amount), "X", "Stop at a smaller relative gain.")
     max_time: float | None = _setting(TUNING, amount, "SECONDS", "Stop iterating after this long.")
-    empty: str | None = _choice(TUNING, ("relocate", "drop"), "What becomes of a cluster with no rows.")
+    empty: str | None = _choice(TUNING, EMPTY_POLICIES, "What becomes of a cluster with no rows.")
     sample_size: int | str | None = _setting(
         TUNING, or_auto(whole(1)), "N", "The most rows gathered into one process."
     )
     size_min: int | None = _setting(TUNING, whole(0), "N", "Balanced: the fewest rows in a cluster.")
     size_max: int | None = _setting(TUNING, whole(1), "N", "Balanced: the most rows in a cluster.")
-    linkage: str | None = _choice(
-        TUNING, ("ward", "single", "complete", "average"), "Agglomerative: the distance between clusters."
-    )
+    linkage: str | None = _choice(TUNING, LINKAGES, "Agglomerative: the distance between clusters.")
     distance_threshold: float | None = _setting(TUNING, amount, "X", "Trees: cut at this height, not at K.")
     summary_size: int | str | None = _setting(TUNING, or_auto(whole(2)), "N", "Trees: the number of leaves.")
 

@@ -9,8 +9,8 @@ from daskcluster.errors import DaskClusterError, DriftError, InputError, Unreach
 from daskcluster.jobs import lease
 from daskcluster.jobs.failures import explain
 from daskcluster.jobs.output import Output, stopped_on_drift
-from daskcluster.jobs.secrets import redact
 from daskcluster.jobs.storage import Folder
+from daskcluster.redaction import redact
 
 FAILURE, CANCEL = "failure.json", "cancel.json"
 POLL_EVERY = 0.5

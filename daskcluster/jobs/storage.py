@@ -12,10 +12,8 @@ from typing import Any, TypeVar
 from fsspec import AbstractFileSystem
 from fsspec.implementations.local import LocalFileSystem
 
-from daskcluster.jobs.secrets import redact
-from daskcluster.tables.storage import atomic_write, locate, remove_drafts, storage_errors
-
-_ABSENT = (FileNotFoundError, NotADirectoryError)
+from daskcluster.redaction import redact
+from daskcluster.tables.storage import atomic_write, if_present, locate, remove_drafts, storage_errors
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -52,7 +50,7 @@ class Folder:
 
     def size(self, name: str) -> int | None:
         """None unless the name is a file's."""
-        with self._errors(), suppress(*_ABSENT):
+        with self._errors(), if_present():
             info = self.fs.info(self.locate(name))
             return None if info["type"] == "directory" else info["size"]
         return None
@@ -62,7 +60,7 @@ class Folder:
 
     def names(self) -> list[str]:
         """The entries directly inside; none if the folder is absent."""
-        with self._errors(), suppress(*_ABSENT):
+        with self._errors(), if_present():
             paths = (path.rstrip("/") for path in self.fs.ls(self.path, detail=False))
             return [posixpath.basename(path) for path in paths if path != self.path.rstrip("/")]
         return []
@@ -74,7 +72,7 @@ class Folder:
         return {posixpath.relpath(path, self.path): found[path]["size"] for path in sorted(found)}
 
     def read(self, name: str) -> bytes | None:
-        with self._errors(), suppress(*_ABSENT, IsADirectoryError):
+        with self._errors(), if_present(), suppress(IsADirectoryError):
             return self.fs.cat_file(self.locate(name))
         return None
 
@@ -132,7 +130,7 @@ class Folder:
                 self.remove(name)
 
     def remove(self, name: str) -> None:
-        with self._errors(writing=True), suppress(*_ABSENT):
+        with self._errors(writing=True), if_present():
             self.fs.rm_file(self.locate(name))
 
     def remove_all(self) -> None:
@@ -144,7 +142,7 @@ class Folder:
 
     def remove_drafts(self) -> None:
         """Remove what writers that were killed in `write` have left."""
-        with self._errors(writing=True), suppress(*_ABSENT):
+        with self._errors(writing=True), if_present():
             remove_drafts(self.fs, self.path, "")
 
     def remove_if_empty(self) -> None:

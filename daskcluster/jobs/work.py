@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from daskcluster import __version__, tables
-from daskcluster.algorithms.model import Model
+from daskcluster.algorithms.model import Fit, Model
 from daskcluster.algorithms.monitor import Monitor
 from daskcluster.engine.rows import open_rows
 from daskcluster.errors import InputError
@@ -49,22 +49,35 @@ def _fit(
     with watch.stage("fitting"), open_rows(data.source(), job.metric) as rows:
         fitted = fit_rows(job, rows, starting_centers(old.profile, space) if old else None, monitor)
     fit, used = fitted.fit, plan.used_ids() | ({basis.summary["highest_id"]} if basis else set())
-    ids = (
-        match_ids(old.profile, fit.model.centers, fit.sizes, space, used).ids if old else first_ids(fit.sizes)
-    )
+    ids = _choose_ids(plan, old, fit, space, used)
     with watch.stage("labelling"):
         written = _write_labels(job, data, fit.label, fit.model, ids, staging)
     with watch.stage("reporting"):
         drift = measure_drift(old.profile, written.digest, space, ids) if old else None
         notes = [*data.notes, *fitted.notes, *fit.notes]
+        if not fit.converged:
+            notes.append("The fit stopped at max_iter or max_time, before it had converged.")
         if job.fail_on_drift and not old:
             notes.append("There is no previous result, so fail_on_drift had nothing to compare with.")
         if used and not old:
-            notes.append("No earlier date has a result to follow, so these ids start afresh from 0.")
+            notes.append(
+                "No earlier date has a result to follow, so only a cluster that matches one of the next "
+                "date's shares its id."
+            )
         labelled = Labelled(data, written, space, ids, drift, notes)
         _write_fit(job, fitted, labelled, staging)
     figures = fit_figures(fitted) | {"highest_id": max([*used, *ids.tolist()])}
     return summary_of(plan, basis, labelled, staging, watch, figures)
+
+
+def _choose_ids(plan: Plan, old: TableModel | None, fit: Fit, space: Space, used: set[int]) -> np.ndarray:
+    """The previous result's ids or, for a date before all others, those of the next one."""
+    if old is None and (later := plan.next_fit()):
+        model = TableModel.open(later.folder.url)
+        old = model if model.profile.shared_features(space).any() else None
+    if old is None:
+        return first_ids(fit.sizes, used)
+    return match_ids(old.profile, fit.model.centers, fit.sizes, space, used)
 
 
 def _predict(plan: Plan, basis: Basis, old: TableModel, staging: Folder, monitor: Monitor) -> Summary:

@@ -33,9 +33,9 @@ def rounded(values: Any, digits: int = 4) -> list[Any]:
     """Numbers for JSON, to `digits` digits of their range; None in place of any that is not finite."""
     array = np.asarray(values, dtype=np.float64)
     finite = np.isfinite(array)
-    extent = np.ptp(array[finite]) if finite.any() else 0
-    if extent > 1e-100:
-        array = array.round(digits - int(np.log10(extent)))
+    half_range = np.ptp(array[finite] / 2) if finite.any() else 0  # the whole may overflow
+    if half_range > 1e-100:
+        array = array.round(digits - int(np.log10(half_range) + np.log10(2)))
     return np.where(finite, array.astype(object), np.array(None)).tolist()
 
 

@@ -19,11 +19,12 @@ class Space:
     indicators: frozenset[str] = frozenset()
 
     def to_input(self, scaled: np.ndarray) -> np.ndarray:
-        return scaled * self.scale + self.offset
+        # In halves, here and below, as two finite values may be farther apart than the largest float.
+        return (scaled * (self.scale / 2) + self.offset / 2) * 2
 
     def to_points(self, values: np.ndarray) -> np.ndarray:
         """Turn rows in the input's units into points whose Euclidean distances rank as the metric's do."""
-        scaled = (values - self.offset) / self.scale
+        scaled = (values / 2 - self.offset / 2) / self.scale * 2
         if self.metric != "cosine":
             return scaled
         lengths = np.linalg.norm(scaled, axis=1, keepdims=True)

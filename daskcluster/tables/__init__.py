@@ -11,16 +11,15 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from daskcluster.tables.choice import choose_features
     from daskcluster.tables.dataset import Dataset, apply_features
-    from daskcluster.tables.features import Block, Features
-    from daskcluster.tables.files import fingerprint
+    from daskcluster.tables.features import FeatureRows, Features
     from daskcluster.tables.labels import LabelledRows, Written, write_labels
     from daskcluster.tables.options import FeatureOptions, LabelOptions, ReadOptions
     from daskcluster.tables.table import Table, open_table
 
 __all__ = [
-    "Block",
     "Dataset",
     "FeatureOptions",
+    "FeatureRows",
     "Features",
     "LabelOptions",
     "LabelledRows",
@@ -29,13 +28,12 @@ __all__ = [
     "Written",
     "apply_features",
     "choose_features",
-    "fingerprint",
     "open_table",
     "write_labels",
 ]
 
 # Names load on first use, lightest module first, so that `--help` does not pay for Arrow and Dask.
-_MODULES = ("options", "files", "table", "features", "dataset", "choice", "labels")
+_MODULES = ("options", "table", "features", "dataset", "choice", "labels")
 
 
 def __getattr__(name: str) -> Any:

@@ -1,6 +1,5 @@
 """Which columns to cluster and how to scale them, from one pass over the input."""
 
-import math
 from collections import Counter
 
 import numpy as np
@@ -13,9 +12,9 @@ from daskcluster.tables.dataset import Dataset, assemble, check_cells
 from daskcluster.tables.features import Feature, Features, check_type
 from daskcluster.tables.names import find_columns, listing, names_a_date, names_an_identifier
 from daskcluster.tables.options import FeatureOptions
-from daskcluster.tables.profiles import MAX_CATEGORIES, Profile
+from daskcluster.tables.profiles import MAX_CATEGORIES, ColumnProfile
 from daskcluster.tables.statistics import stable
-from daskcluster.tables.survey import Questions, Survey, survey_table
+from daskcluster.tables.survey import Questions, TableFacts, survey_table
 from daskcluster.tables.table import Table
 
 _YES_NO = "true or false; name it in --columns to use it"
@@ -54,7 +53,7 @@ def choose_features(table: Table, options: FeatureOptions | None = None) -> Data
         options.missing,
         0 if options.scale != "robust" else 512 if wide else 8192,
     )
-    survey = survey_table(table, questions) if questions.columns else Survey()
+    survey = survey_table(table, questions) if questions.columns else TableFacts()
     if not named:
         left_out |= _unfit_by_content(survey, {name: kinds[name] for name in candidates})
     left_out = {name: left_out[name] for name in names if name in left_out}
@@ -93,7 +92,7 @@ def _unfit_by_name_or_type(table: Table, name: str, kind: pa.DataType) -> str | 
     return None if is_number(kind) or is_text(kind) or pa.types.is_boolean(kind) else "not numbers"
 
 
-def _unfit_by_content(survey: Survey, kinds: dict[str, pa.DataType]) -> dict[str, str]:
+def _unfit_by_content(survey: TableFacts, kinds: dict[str, pa.DataType]) -> dict[str, str]:
     reasons = {name: _reason(name, kind, survey.profiles[name]) for name, kind in kinds.items()}
     if all(reasons.values()):
         reasons = {name: None if reason == _YES_NO else reason for name, reason in reasons.items()}
@@ -109,7 +108,7 @@ def _unfit_by_content(survey: Survey, kinds: dict[str, pa.DataType]) -> dict[str
     return {name: reason for name, reason in reasons.items() if reason}
 
 
-def _reason(name: str, kind: pa.DataType, profile: Profile) -> str | None:
+def _reason(name: str, kind: pa.DataType, profile: ColumnProfile) -> str | None:
     """Why a column is no feature by default. A few words among numbers are an error, not a reason."""
     if is_vector(kind) and "length" in profile.problems:
         return None if pa.types.is_floating(kind.value_type) else "lists of different lengths"
@@ -136,7 +135,7 @@ def _reason(name: str, kind: pa.DataType, profile: Profile) -> str | None:
     return None
 
 
-def _feature(survey: Survey, name: str, arrow_type: pa.DataType, options: FeatureOptions) -> Feature:
+def _feature(survey: TableFacts, name: str, arrow_type: pa.DataType, options: FeatureOptions) -> Feature:
     profile = survey.profiles[name]
     kind = "vector" if is_vector(arrow_type) else "category" if profile.words > profile.numbers else "number"
     check_cells(survey, name, kind, options.missing)
@@ -160,7 +159,7 @@ def _feature(survey: Survey, name: str, arrow_type: pa.DataType, options: Featur
         spread = tuple(
             high - low or other for (low, _, high), other in zip(quartiles, deviation, strict=True)
         )
-    return Feature(name, kind, center, tuple(size or 1.0 for size in spread), mean, deviation, origin)
+    return Feature(name, kind, center, tuple(size or 1.0 for size in spread), mean, origin)
 
 
 def _one_hot(name: str, spellings: Counter[str] | None) -> Feature:
@@ -176,9 +175,8 @@ def _one_hot(name: str, spellings: Counter[str] | None) -> Feature:
         shown.setdefault(category_key(spelling), spelling)
     keys, total = sorted(weights), weights.total()
     shares = tuple(stable(weights[key] / total) for key in keys)
-    deviation = tuple(math.sqrt(share * (1 - share)) for share in shares)
     categories = tuple(shown[key] for key in keys)
-    return Feature(name, "category", (0.0,) * len(keys), (1.0,) * len(keys), shares, deviation, 0, categories)
+    return Feature(name, "category", (0.0,) * len(keys), (1.0,) * len(keys), shares, 0, categories)
 
 
 def _precision(kinds: list[pa.DataType]) -> np.dtype:

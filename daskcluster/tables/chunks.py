@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from daskcluster.tables import formats
-from daskcluster.tables.features import Block, Features
+from daskcluster.tables.features import FeatureRows, Features
 from daskcluster.tables.files import changed
 from daskcluster.tables.table import Part
 from daskcluster.tables.tasks import tasks
@@ -23,7 +23,7 @@ class Span(NamedTuple):
     stop: int
 
 
-def read_blocks(span: Span, schema: pa.Schema, features: Features) -> Iterator[tuple[pa.Table, Block]]:
+def read_blocks(span: Span, schema: pa.Schema, features: Features) -> Iterator[tuple[pa.Table, FeatureRows]]:
     """The span's rows with their features, in batches in which both are of bounded size."""
     step = max(1, formats.PART_BYTES // features.row_bytes)
     position = 0

@@ -13,8 +13,8 @@ from daskcluster.tables import formats
 from daskcluster.tables.chunks import Span, count_fitted, read_chunk
 from daskcluster.tables.features import Features, check_type
 from daskcluster.tables.names import listing
-from daskcluster.tables.profiles import Profile
-from daskcluster.tables.survey import Questions, Survey, survey_table
+from daskcluster.tables.profiles import ColumnProfile
+from daskcluster.tables.survey import Questions, TableFacts, survey_table
 from daskcluster.tables.table import Table
 from daskcluster.tables.tasks import tasks
 
@@ -86,7 +86,7 @@ def apply_features(table: Table, features: Features) -> Dataset:
     return assemble(table, features, survey, notes)
 
 
-def check_cells(survey: Survey, column: str, kind: str, missing: str) -> None:
+def check_cells(survey: TableFacts, column: str, kind: str, missing: str) -> None:
     """Refuse a feature that has a cell which cannot be clustered."""
     if kind == "category":
         survey.refuse(column, *(["no category"] if missing == "error" else []))
@@ -99,7 +99,7 @@ def check_cells(survey: Survey, column: str, kind: str, missing: str) -> None:
         )
 
 
-def assemble(table: Table, features: Features, survey: Survey, notes: Sequence[str]) -> Dataset:
+def assemble(table: Table, features: Features, survey: TableFacts, notes: Sequence[str]) -> Dataset:
     columns = features.find(table.schema.names)[0]
     kinds = {name: feature.kind for feature, name in zip(features.used, columns, strict=True)}
     lengths = tuple(extent.rows for extent in survey.extents)
@@ -123,11 +123,11 @@ def assemble(table: Table, features: Features, survey: Survey, notes: Sequence[s
     return Dataset(table, features, tuple(notes), lengths, fitted, number_types)
 
 
-def _has_gaps(profile: Profile, kind: str) -> bool:
+def _has_gaps(profile: ColumnProfile, kind: str) -> bool:
     return ("no category" if kind == "category" else "missing") in profile.problems
 
 
-def _marker_notes(survey: Survey, columns: Sequence[str]) -> list[str]:
+def _marker_notes(survey: TableFacts, columns: Sequence[str]) -> list[str]:
     """Point at a round value that recurs far from all the others, as a marker such as -999 does."""
     suspects: dict[int, list[str]] = {}
     for name in columns:
@@ -145,7 +145,7 @@ def _marker_notes(survey: Survey, columns: Sequence[str]) -> list[str]:
 
 
 def _fitted_lengths(
-    table: Table, features: Features, survey: Survey, kinds: dict[str, str]
+    table: Table, features: Features, survey: TableFacts, kinds: dict[str, str]
 ) -> tuple[int, ...]:
     """Rows per part without a gap. Parts in which the survey counted the wrong columns are read again."""
     used = {(name, "category" if kind == "category" else "number") for name, kind in kinds.items()}

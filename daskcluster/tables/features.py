@@ -25,7 +25,7 @@ FORMAT_VERSION = 1
 _TILE_VALUES = 2**16
 
 
-class Block(NamedTuple):
+class FeatureRows(NamedTuple):
     """The features of the rows that `kept` marks, or of all rows if it is None."""
 
     values: np.ndarray
@@ -42,7 +42,6 @@ class Feature:
     center: tuple[float, ...]
     spread: tuple[float, ...]
     mean: tuple[float, ...]  # counted from the origin; also what fills a missing value
-    deviation: tuple[float, ...]
     # Not 0 only for integers too wide for a float, which are counted from one of their own.
     origin: int = 0
     categories: tuple[str, ...] = ()
@@ -90,6 +89,8 @@ class Feature:
     def scale(self, numbers: cells.Numbers, rows: slice) -> np.ndarray:
         values = numbers.values[rows]
         center, spread, mean = self._arrays
+        if self._may_overflow:
+            values, center, spread, mean = values / 2, center / 2, spread / 2, mean / 2
         if numbers.absent is None and not self.origin:
             if self._unscaled:
                 return values
@@ -106,6 +107,11 @@ class Feature:
     @cached_property
     def _arrays(self) -> np.ndarray:
         return np.array([self.center, self.spread, self.mean])
+
+    @cached_property
+    def _may_overflow(self) -> bool:
+        """Whether a finite value can be farther from the center than the largest float."""
+        return max(map(abs, self.center)) > 1e290
 
     @cached_property
     def _unscaled(self) -> bool:
@@ -148,19 +154,8 @@ class Features:
     def row_bytes(self) -> int:
         return self.n_features * self.dtype.itemsize
 
-    @property
-    def means(self) -> np.ndarray:
-        return self._joined("mean") + self._origins
-
-    @property
-    def deviations(self) -> np.ndarray:
-        return self._joined("deviation")
-
     def to_input_units(self, centers: np.ndarray) -> np.ndarray:
         return centers * self._joined("spread") + self._joined("center") + self._origins
-
-    def from_input_units(self, centers: np.ndarray) -> np.ndarray:
-        return (centers - self._origins - self._joined("center")) / self._joined("spread")
 
     def _joined(self, field: str) -> np.ndarray:
         return np.concatenate([getattr(feature, field) for feature in self.used], dtype=np.float64)
@@ -174,7 +169,7 @@ class Features:
         weights = match_columns([self.weight_column], names) if self.weight_column else {}
         return find_columns(self.columns, names, "The model"), next(iter(weights.values()), None)
 
-    def transform(self, rows: pa.Table | pd.DataFrame) -> Block:
+    def transform(self, rows: pa.Table | pd.DataFrame) -> FeatureRows:
         """Raw rows as features. Columns are found by name, and the others are ignored."""
         if not isinstance(rows, pa.Table):
             rows = self._from_pandas(rows)
@@ -193,8 +188,8 @@ class Features:
             dropped = cells.either(dropped, absent)
         values = self._assemble(read, rows.num_rows)
         if dropped is None:
-            return Block(values, weights, None)
-        return Block(values[~dropped], None if weights is None else weights[~dropped], ~dropped)
+            return FeatureRows(values, weights, None)
+        return FeatureRows(values[~dropped], None if weights is None else weights[~dropped], ~dropped)
 
     def _assemble(self, read: list[cells.Numbers], n_rows: int) -> np.ndarray:
         width = self.n_features

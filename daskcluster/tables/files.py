@@ -5,9 +5,10 @@ import hashlib
 import json
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import IO, Any
 from urllib.parse import unquote
@@ -16,8 +17,9 @@ from fsspec import AbstractFileSystem
 from fsspec.implementations.local import LocalFileSystem
 
 from daskcluster.errors import DaskClusterError, InputError
+from daskcluster.redaction import redact
 from daskcluster.tables.names import listing
-from daskcluster.tables.storage import locate, name_of, public_name, storage_errors
+from daskcluster.tables.storage import if_present, locate, name_of, storage_errors
 
 _FORMATS = {
     "parquet": ".parquet .parq .pq",
@@ -50,10 +52,18 @@ class File:
     compression: str | None = None
     # The key=value folders between the path that the user gave and the file.
     partition: tuple[tuple[str, str], ...] = ()
+    # How many files before this one look the same once their credentials and queries are hidden.
+    namesakes: int = 0
 
     @property
     def name(self) -> str:
-        return name_of(self.fs, self.path)
+        name = name_of(self.fs, self.path)
+        return f"{name} ({self.namesakes + 1})" if self.namesakes else name
+
+    @property
+    def untyped(self) -> bool:
+        """Whether the format leaves it to the reader to tell numbers from text."""
+        return self.format in ("text", "excel")
 
     def check_unchanged(self) -> None:
         with storage_errors(self.name):
@@ -84,24 +94,14 @@ class File:
             self.check_unchanged()
             raise InputError(
                 f"Cannot read {self.name}: the file is truncated, damaged or not in the format that its "
-                f"name says ({str(error).strip()}). Copy or export it again."
-            ) from error
+                f"name says ({redact(str(error).strip())}). Copy or export it again."
+            ) from None
         if check:
             self.check_unchanged()
 
 
 def changed(name: str) -> InputError:
     return InputError(f"{name} changed during the run. Run again once nothing writes to it.")
-
-
-def fingerprint(inputs: Paths, ignore: str | None = None) -> str:
-    """A value that stays the same as long as the input's files do."""
-    return fingerprint_of(list_files(inputs, ignore))
-
-
-def fingerprint_of(files: Sequence[File]) -> str:
-    stamps = [(file.name, file.size, file.version) for file in files]
-    return hashlib.sha256(json.dumps(stamps).encode()).hexdigest()
 
 
 def list_files(inputs: Paths, ignore: str | None = None) -> list[File]:
@@ -114,10 +114,11 @@ def list_files(inputs: Paths, ignore: str | None = None) -> list[File]:
             found = _expand(fs, path, ignored)
         if not found:
             raise InputError(
-                f"Found no table at {public_name(os.fspath(url))}. Check the path; in a folder, the files "
+                f"Found no table at {redact(os.fspath(url))}. Check the path; in a folder, the files "
                 f"that count end in {', '.join(_FORMAT_OF)}."
             )
-        files.update((file.name, file) for file in found)
+        # Not by name, which hides the query that may be all that tells two URLs apart.
+        files.update((fs.unstrip_protocol(file.path), file) for file in found)
     formats = {file.format: file.name for file in files.values()}
     if not formats:
         raise InputError("No input was given; name a file, a folder or a glob.")
@@ -126,20 +127,32 @@ def list_files(inputs: Paths, ignore: str | None = None) -> list[File]:
             f"The input mixes formats: {listing(formats.values())}. "
             "Name the files of one format, for example with a glob such as '*.csv'."
         )
-    return list(files.values())
+    return list(_named_apart(files.values()))
+
+
+def _named_apart(files: Iterable[File]) -> Iterator[File]:
+    seen: Counter[str] = Counter()
+    for file in files:
+        yield replace(file, namesakes=seen[file.name])
+        seen[file.name] += 1
+
+
+def _without_query(path: str) -> str:
+    return path.partition("?")[0] if path.startswith(("http://", "https://")) else path
+
+
+def _match(fs: AbstractFileSystem, path: str) -> tuple[str, dict[str, dict[str, Any]]]:
+    """What the path names, and the part of it that is no pattern."""
+    with if_present():
+        # A name such as "sales [2026].csv" is that file before it is a pattern.
+        return path.rstrip("/"), {path: fs.info(path)}
+    if not glob.has_magic(_without_query(path)):
+        return path, {}
+    return re.split(r"[*?\[]", path)[0].rpartition("/")[0], fs.glob(path, detail=True)
 
 
 def _expand(fs: AbstractFileSystem, path: str, ignored: str | None) -> list[File]:
-    try:
-        # A name such as "sales [2026].csv" is that file before it is a pattern.
-        root, matches = path.rstrip("/"), {path: fs.info(path)}
-    except FileNotFoundError as error:
-        if not glob.has_magic(path):
-            if error.__cause__ and not isinstance(error.__cause__, FileNotFoundError):
-                raise
-            return []
-        root = re.split(r"[*?\[]", path)[0].rpartition("/")[0]
-        matches = fs.glob(path, detail=True)
+    root, matches = _match(fs, path)
     entries: dict[str, dict[str, Any]] = {}
     files = []
     for match, info in matches.items():
@@ -183,7 +196,7 @@ def _hidden(path: str, root: str) -> bool:
 
 
 def _suffixes(path: str) -> tuple[str, str | None]:
-    stem, suffix = os.path.splitext(public_name(path).lower())
+    stem, suffix = os.path.splitext(_without_query(path).lower())
     if suffix in _COMPRESSIONS:
         return os.path.splitext(stem)[1], _COMPRESSIONS[suffix]
     return suffix, None

@@ -43,7 +43,6 @@ class LabelledRows(NamedTuple):
 @dataclass(frozen=True)
 class Written:
     name: str
-    kept: list[str]
     cluster_column: str
     distance_column: str
     digest: Any
@@ -77,7 +76,7 @@ def write_labels(
     `digest` sums up each batch on its worker, and `merge` combines such results, in row order.
     """
     options, table = options or LabelOptions(), data.table
-    format = options.format or ("csv" if table.untyped else "parquet")
+    format = options.format_for(table.files[0])
     kept = [field.name for field in table.schema if not is_vector(field.type)]
     if options.keep is not None:
         kept = find_columns(options.keep, table.schema.names, "--keep")
@@ -95,7 +94,7 @@ def write_labels(
     with storage_errors(name_of(fs, root), writing=True):
         _clear(data, fs, root.rstrip("/"))
     digests = _write(data, plan, root.rstrip("/"))
-    return Written(f"labels.{format}", kept, cluster, distance, digests[0] if digests else None)
+    return Written(f"labels.{format}", cluster, distance, digests[0] if digests else None)
 
 
 def _clear(data: Dataset, fs: AbstractFileSystem, root: str) -> None:

@@ -32,7 +32,7 @@ class Extreme:
 
 
 @dataclass
-class Profile:
+class ColumnProfile:
     numbers: int = 0  # rows that hold a number or a vector
     words: int = 0
     missing: int = 0  # rows with a missing value
@@ -54,7 +54,7 @@ class Profile:
     # The weight of each spelling; None once there are too many.
     categories: Counter[str] | None = field(default_factory=Counter)
 
-    def extend(self, other: "Profile", offset: int) -> None:
+    def extend(self, other: "ColumnProfile", offset: int) -> None:
         """Take in the profile of the rows that follow this one's `offset` rows."""
         for problem, cell in other.problems.items():
             self.problems.setdefault(problem, Cell(cell.row + offset, cell.value))
@@ -81,9 +81,9 @@ class Profile:
 
 def profile_numbers(
     column: pa.ChunkedArray, weights: np.ndarray | None, markers: Sequence[str], bins: int
-) -> tuple[Profile, np.ndarray | None]:
+) -> tuple[ColumnProfile, np.ndarray | None]:
     """The profile of a column read as numbers or vectors, and its rows that have a missing value."""
-    profile = Profile()
+    profile = ColumnProfile()
     if is_vector(column.type):
         lengths = cells.vector_lengths(column)
         width = int(lengths[(lengths > 0).argmax()])
@@ -118,7 +118,11 @@ def _count(mask: np.ndarray | None) -> int:
 
 
 def _measure(
-    profile: Profile, values: np.ndarray, absent: np.ndarray | None, weights: np.ndarray | None, bins: int
+    profile: ColumnProfile,
+    values: np.ndarray,
+    absent: np.ndarray | None,
+    weights: np.ndarray | None,
+    bins: int,
 ) -> None:
     if values.ndim == 1:
         _describe(profile, values if absent is None else values[~absent])
@@ -135,7 +139,7 @@ def _measure(
         profile.histograms.append(Histogram.of(dimension, own, bins) if bins and len(dimension) else None)
 
 
-def _describe(profile: Profile, values: np.ndarray) -> None:
+def _describe(profile: ColumnProfile, values: np.ndarray) -> None:
     """The signs of an identifier, or of a marker for missing values."""
     if not len(values):
         return
@@ -143,7 +147,8 @@ def _describe(profile: Profile, values: np.ndarray) -> None:
     profile.whole = values.dtype.kind != "f" or all((v == np.floor(v)).all() for v in (values[:16], values))
     if profile.whole:
         profile.pairs = len(values) - 1
-        profile.steps = int(np.count_nonzero(np.diff(values) == 1))
+        with np.errstate(over="ignore"):  # A step that overflows is not 1 either.
+            profile.steps = int(np.count_nonzero(np.diff(values) == 1))
     profile.lowest = _extreme(values, values.min().item(), 1)
     profile.highest = _extreme(values, values.max().item(), -1)
 
@@ -157,7 +162,7 @@ def _extreme(values: np.ndarray, value: float, sign: int) -> Extreme:
     return Extreme(sign * value, len(values) - len(others), runner_up)
 
 
-def _note_spelling(profile: Profile, text: pa.Array, numbers: cells.Numbers) -> None:
+def _note_spelling(profile: ColumnProfile, text: pa.Array, numbers: cells.Numbers) -> None:
     """Whether the text would lose something as a number: leading zeros, a phone's plus, or digits."""
     profile.storable = frozenset({"string"})
     if profile.words > profile.numbers:
@@ -178,7 +183,7 @@ def _note_spelling(profile: Profile, text: pa.Array, numbers: cells.Numbers) -> 
 
 
 def profile_categories(
-    profile: Profile, column: pa.ChunkedArray, weights: np.ndarray | None, markers: Sequence[str]
+    profile: ColumnProfile, column: pa.ChunkedArray, weights: np.ndarray | None, markers: Sequence[str]
 ) -> np.ndarray | None:
     """Add the weight of each spelling to the profile; return the rows that have none."""
     spellings, positions = cells.read_categories(column, markers)

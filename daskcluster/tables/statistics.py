@@ -25,7 +25,8 @@ class Moments:
         # Around one of the values, a large offset costs no digits.
         pivot = values[0 if weights is None else weights.argmax()].item()
         unit = 1.0
-        sums = _power_sums(offsets(values, pivot), weights)
+        with np.errstate(over="ignore"):
+            sums = _power_sums(offsets(values, pivot), weights)
         if not 1e-200 < sums[1] < 1e200 and (size := float(np.abs(values).max())):
             # Squares of extreme sizes overflow or vanish, but not in units of the largest value.
             unit = math.ldexp(1, math.frexp(size)[1] - 1)

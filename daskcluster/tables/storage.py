@@ -2,7 +2,6 @@
 
 import errno
 import os
-import re
 import shutil
 import uuid
 from collections.abc import Iterator
@@ -15,6 +14,7 @@ from fsspec.implementations.local import LocalFileSystem
 from fsspec.spec import AbstractBufferedFile
 
 from daskcluster.errors import DaskClusterError, InputError, UnreachableError
+from daskcluster.redaction import redact
 
 _NO_ROOM = {errno.ENOSPC, errno.EDQUOT, errno.EFBIG}
 # s3fs reports a server's own failures as EBUSY and EREMOTEIO, which only Linux has.
@@ -34,23 +34,17 @@ def locate(url: str | os.PathLike[str]) -> tuple[AbstractFileSystem, str]:
     """The storage and the path within it; absolute, as workers have other working folders."""
     url = os.fspath(url)
     try:
-        with storage_errors(public_name(url)):
+        with storage_errors(redact(url)):
             # A cached listing would hide that a file has changed.
             return url_to_fs(url, **({"use_listings_cache": False} if "://" in url else {}))
     except InputError:
         raise
     except (ImportError, ValueError) as error:
-        raise InputError(f"Cannot open {public_name(url)}: {error}") from None
-
-
-def public_name(url: str) -> str:
-    """The URL without a password or a signed query, fit for messages and results."""
-    url = re.sub(r"(?<=://)[^/]*@", "", url)
-    return re.sub(r"(https?://[^?]*)\?.*", r"\1", url)
+        raise InputError(f"Cannot open {redact(url)}: {redact(str(error))}") from None
 
 
 def name_of(fs: AbstractFileSystem, path: str) -> str:
-    return path if isinstance(fs, LocalFileSystem) else public_name(fs.unstrip_protocol(path))
+    return path if isinstance(fs, LocalFileSystem) else redact(fs.unstrip_protocol(path))
 
 
 @contextmanager
@@ -62,8 +56,20 @@ def storage_errors(name: str, writing: bool = False) -> Iterator[None]:
         raise
     except Exception as error:
         if explained := _explain(error, name, "write" if writing else "read"):
-            raise explained from error
+            raise explained from None  # the cause quotes the URL with its credentials
         raise
+
+
+@contextmanager
+def if_present() -> Iterator[None]:
+    """Leave the block quietly if its file is absent, but not if the storage failed to say."""
+    try:
+        yield
+    except (FileNotFoundError, NotADirectoryError) as error:
+        # Over HTTP, fsspec calls every failure a missing file.
+        refused = getattr(error.__cause__, "status", 404) not in (404, 410)
+        if refused or isinstance(_explain(error, "", "read"), UnreachableError):
+            raise
 
 
 def _explain(error: BaseException, name: str, verb: str) -> DaskClusterError | None:
@@ -82,7 +88,8 @@ def _explain(error: BaseException, name: str, verb: str) -> DaskClusterError | N
             f"{start}: the storage did not answer ({type(causes[-1]).__name__}). "
             "Check its address and the network, then try again."
         )
-    if isinstance(error, PermissionError) or code == errno.EROFS or classes & _NO_CREDENTIALS_CLASSES:
+    denied = isinstance(error, PermissionError) or code == errno.EROFS or status in (401, 403)
+    if denied or classes & _NO_CREDENTIALS_CLASSES:
         return InputError(f"{start}: permission denied. Check the access rights and the credentials.")
     if isinstance(error, FileNotFoundError):
         return InputError(

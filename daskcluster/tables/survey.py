@@ -12,7 +12,7 @@ from daskcluster.errors import InputError
 from daskcluster.tables.cells import either
 from daskcluster.tables.features import read_weights
 from daskcluster.tables.problems import BadCell
-from daskcluster.tables.profiles import Profile, profile_categories, profile_numbers
+from daskcluster.tables.profiles import ColumnProfile, profile_categories, profile_numbers
 from daskcluster.tables.table import Batch, Part, Table
 from daskcluster.tables.tasks import merged, tasks
 
@@ -39,9 +39,9 @@ class Extent(NamedTuple):
 
 
 @dataclass
-class Survey:
+class TableFacts:
     rows: int = 0
-    profiles: dict[str, Profile] = field(default_factory=dict)
+    profiles: dict[str, ColumnProfile] = field(default_factory=dict)
     extents: list[Extent] = field(default_factory=list)
     origins: list[tuple[str, int]] = field(default_factory=list)
 
@@ -63,10 +63,10 @@ class Survey:
                 raise BadCell(kind, column, cell, self.place(cell.row))
 
 
-def survey_table(table: Table, questions: Questions) -> Survey:
+def survey_table(table: Table, questions: Questions) -> TableFacts:
     columns = list(dict.fromkeys([*questions.columns, *filter(None, [questions.weight_column])]))
     calls = (partial(_survey_part, part) for part in table.parts)
-    survey: Survey = merged(tasks("survey", calls, table.select(columns), questions), _merge).compute()
+    survey: TableFacts = merged(tasks("survey", calls, table.select(columns), questions), _merge).compute()
     if not survey.rows:
         raise InputError(f"{table.files[0].name} has no rows of data. Check the step that wrote it.")
     if questions.weight_column:
@@ -74,8 +74,8 @@ def survey_table(table: Table, questions: Questions) -> Survey:
     return survey
 
 
-def _survey_part(part: Part, schema: pa.Schema, questions: Questions) -> Survey:
-    survey = Survey()
+def _survey_part(part: Part, schema: pa.Schema, questions: Questions) -> TableFacts:
+    survey = TableFacts()
     for batch in part.read(schema):
         _extend(survey, _survey_batch(batch, questions))
     incomplete = sum(extent.incomplete for extent in survey.extents)
@@ -85,7 +85,7 @@ def _survey_part(part: Part, schema: pa.Schema, questions: Questions) -> Survey:
     return survey
 
 
-def _survey_batch(batch: Batch, questions: Questions) -> Survey:
+def _survey_batch(batch: Batch, questions: Questions) -> TableFacts:
     rows, markers = batch.rows, questions.na_values
     weights, incomplete, bad_weight = None, None, None
     if questions.weight_column:
@@ -93,7 +93,7 @@ def _survey_batch(batch: Batch, questions: Questions) -> Survey:
             weights, incomplete = read_weights(rows, questions.weight_column, markers, questions.missing)
         except BadCell as error:
             bad_weight = error.cell  # Reported later, when the row's number in its file is known.
-    profiles: dict[str, Profile] = {}
+    profiles: dict[str, ColumnProfile] = {}
     counted, uncounted = set(), set()
     for name in questions.columns:
         column = rows[name]
@@ -112,24 +112,24 @@ def _survey_batch(batch: Batch, questions: Questions) -> Survey:
                     uncounted.add((name, kind))
         profiles[name] = profile
     if questions.weight_column:
-        own = profiles.setdefault(questions.weight_column, Profile())
+        own = profiles.setdefault(questions.weight_column, ColumnProfile())
         if bad_weight:
             own.problems["weight"] = bad_weight
     count = 0 if incomplete is None else int(np.count_nonzero(incomplete))
     extent = Extent(rows.num_rows, count, frozenset(counted), frozenset(uncounted))
-    return Survey(rows.num_rows, profiles, [extent], list(batch.origins))
+    return TableFacts(rows.num_rows, profiles, [extent], list(batch.origins))
 
 
-def _extend(survey: Survey, other: Survey) -> None:
+def _extend(survey: TableFacts, other: TableFacts) -> None:
     for name, profile in other.profiles.items():
-        survey.profiles.setdefault(name, Profile()).extend(profile, survey.rows)
+        survey.profiles.setdefault(name, ColumnProfile()).extend(profile, survey.rows)
     survey.rows += other.rows
     survey.extents += other.extents
     survey.origins += other.origins
 
 
-def _merge(surveys: list[Survey]) -> Survey:
-    whole = Survey()
+def _merge(surveys: list[TableFacts]) -> TableFacts:
+    whole = TableFacts()
     for survey in surveys:
         _extend(whole, survey)
     return whole

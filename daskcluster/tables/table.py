@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from daskcluster.errors import InputError
 from daskcluster.tables import formats
-from daskcluster.tables.files import File, Paths, fingerprint_of, list_files
+from daskcluster.tables.files import File, Paths, list_files
 from daskcluster.tables.names import match_columns
 from daskcluster.tables.options import ReadOptions
 
@@ -62,24 +62,15 @@ class Table:
     row_labels: tuple[str, ...]
 
     @property
-    def fingerprint(self) -> str:
-        return fingerprint_of(self.files)
-
-    @property
     def format(self) -> str:
         return self.files[0].format
 
     @property
     def untyped(self) -> bool:
-        """Whether the format leaves it to the reader to tell numbers from text."""
-        return self.format in ("text", "excel")
+        return self.files[0].untyped
 
     def select(self, columns: Sequence[str]) -> pa.Schema:
         return pa.schema([self.schema.field(name) for name in columns])
-
-    def check_unchanged(self) -> None:
-        for file in self.files:
-            file.check_unchanged()
 
 
 def open_table(inputs: Paths, options: ReadOptions | None = None, ignore: str | None = None) -> Table:

@@ -116,3 +116,16 @@ def test_a_previous_result_gives_its_columns_and_k(job, tmp_path):
     run_job(job | {"overwrite": True})
     with pytest.raises(InputError, match="another previous result"):
         run_job(following)
+
+
+def test_a_backfill_before_the_first_date_takes_the_next_dates_ids(run_day):
+    later = ids_of(run_day(5, USUAL))
+    run_day(6, GROWN, n_clusters=5)
+    first = run_day(1, USUAL | {"f": (-30, -30, 0.9)}, n_clusters=5)
+    assert ids_of(first) == later | {"f": 5}
+    assert "drift" not in first
+
+
+def test_a_backfill_on_other_columns_gets_unused_ids(run_day):
+    run_day(5, USUAL, columns="x", n_clusters=2)
+    assert list(run_day(1, USUAL, columns="y", n_clusters=2)["sizes"]) == ["2", "3"]

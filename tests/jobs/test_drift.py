@@ -46,9 +46,7 @@ def fit(rows, k, previous=None, *, names=None, metric="euclidean", weights=None,
         KMeans(k, n_init=n_init, max_iter=30, random_state=0).fit(space.to_points(rows)).cluster_centers_
     )
     digest = label(rows, space, centers, weights)
-    ids = (
-        match_ids(previous.profile, centers, digest.sizes, space).ids if previous else first_ids(digest.sizes)
-    )
+    ids = match_ids(previous.profile, centers, digest.sizes, space) if previous else first_ids(digest.sizes)
     drift = previous and measure_drift(previous.profile, digest, space, ids)
     stored = json.loads(json.dumps([Profile.of(digest, space, ids).to_json(), drift], allow_nan=False))
     return SimpleNamespace(profile=Profile.from_json(stored[0]), centers=centers, drift=stored[1])

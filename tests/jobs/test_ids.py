@@ -6,7 +6,7 @@ from scipy.spatial.distance import cdist
 
 from daskcluster.errors import InputError
 from daskcluster.jobs.ids import first_ids, match_ids, starting_centers
-from daskcluster.jobs.profile import Profile, nearest
+from daskcluster.jobs.profile import Profile, closest_centers
 from daskcluster.report.digest import summarize
 from daskcluster.report.space import Space
 
@@ -38,37 +38,37 @@ def test_ids_follow_their_clusters_through_any_order_and_scaling(order, scale, o
     ids = np.array([7, 0, 3, 12])
     today = Space(("y", "x"), np.array([offset, 2]), np.array([scale, 3]))
     found = match(profile_of(CORNERS, ids), CORNERS[order, ::-1] + 0.4, today)
-    assert (found.ids.tolist(), found.new, found.vanished) == (ids[order].tolist(), [], [])
+    assert found.tolist() == ids[order].tolist()
 
 
-@pytest.mark.parametrize(("step", "ids", "vanished"), [(7.4, [0, 1, 2, 3], []), (7.6, [0, 1, 2, 4], [3])])
-def test_the_cutoff_is_three_quarters_of_the_way_to_the_nearest_neighbour(step, ids, vanished):
+@pytest.mark.parametrize(("step", "ids"), [(7.4, [0, 1, 2, 3]), (7.6, [0, 1, 2, 4])])
+def test_the_cutoff_is_three_quarters_of_the_way_to_the_nearest_neighbour(step, ids):
     found = match(profile_of(CORNERS, range(4)), [*CORNERS[:3], [10 + step, 10]])
-    assert (found.ids.tolist(), found.vanished) == (ids, vanished)
+    assert found.tolist() == ids
 
 
 def test_a_wide_cluster_keeps_its_id_within_its_spread():
-    assert match(profile_of(CORNERS, range(4), noise=9), [*CORNERS[:3], [18.5, 10]]).new == []
+    assert match(profile_of(CORNERS, range(4), noise=9), [*CORNERS[:3], [18.5, 10]])[3] == 3
 
 
 def test_new_ids_avoid_the_used_ones_and_go_by_size():
     centers = np.array([[90.0, 0], [0, 0], [0, 90]])
     found = match_ids(profile_of(CORNERS, range(4)), centers, np.array([1, 5, 3]), PLAIN, used={2, 9})
-    assert (found.ids.tolist(), found.new, found.vanished) == ([11, 0, 10], [10, 11], [1, 2, 3])
+    assert found.tolist() == [11, 0, 10]
 
 
 def test_the_nearer_half_of_a_split_cluster_inherits():
-    assert match(profile_of(CORNERS[:2], [0, 1]), [[0, 2], [0, -1], [10, 0]]).ids.tolist() == [2, 0, 1]
+    assert match(profile_of(CORNERS[:2], [0, 1]), [[0, 2], [0, -1], [10, 0]]).tolist() == [2, 0, 1]
 
 
 def test_a_lone_cluster_keeps_its_id_wherever_it_goes():
-    assert match(profile_of(CORNERS[:1], [4]), [[500, 500]]).ids.tolist() == [4]
+    assert match(profile_of(CORNERS[:1], [4]), [[500, 500]]).tolist() == [4]
 
 
 def test_cosine_clusters_are_matched_by_direction():
     space = Space(("x", "y"), np.zeros(2), np.ones(2), "cosine")
     previous = profile_of(np.array([[50.0, 0], [0, 5]]), [0, 1], space)
-    assert match(previous, [[1, 90], [2, 0.1]], space).ids.tolist() == [1, 0]
+    assert match(previous, [[1, 90], [2, 0.1]], space).tolist() == [1, 0]
 
 
 def test_results_without_a_common_feature_are_refused():
@@ -87,7 +87,7 @@ def test_a_warm_start_is_in_todays_scaling_and_features():
 def test_nearest_agrees_with_scipy_far_from_the_origin():
     rng = np.random.default_rng(0)
     points, centers = rng.random((3000, 3)) + 1e8, rng.random((700, 3)) + 1e8
-    found, distances = nearest(points, centers, 3)
+    found, distances = closest_centers(points, centers, 3)
     expected = cdist(points, centers)
     np.testing.assert_array_equal(found, expected.argsort(axis=1)[:, :3])
     np.testing.assert_allclose(distances, np.sort(expected, axis=1)[:, :3])

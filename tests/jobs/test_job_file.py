@@ -4,7 +4,7 @@ import pytest
 
 from daskcluster.errors import InputError
 from daskcluster.jobs.job_file import load_job, parse_date
-from daskcluster.jobs.secrets import redact
+from daskcluster.redaction import redact
 
 BASE = "input: in.csv\noutput: out\n"
 
@@ -115,6 +115,10 @@ def test_a_message_does_not_quote_a_password(load, text):
         ("s3://key:se/cr@t@shop/a.csv", "s3://***@shop/a.csv"),
         ("zip://a.csv::sftp://token@host/a.zip", "zip://a.csv::sftp://***@host/a.zip"),
         ("see https://host/a.csv?sig=abc&x=1 now", "see https://host/a.csv?*** now"),
+        ("abfs://c/a.csv?sig=X", "abfs://c/a.csv?***"),
+        ("ftp://me:pa/ss@h/a.csv", "ftp://***@h/a.csv"),
+        ("ftp://me:it's mine@h/a.csv", "ftp://***@h/a.csv"),
+        ("https://h/my file.csv?token", "https://h/my file.csv?***"),
         ("s3://shop/part-?.csv", "s3://shop/part-?.csv"),
         ("s3://shop/me@home/a.csv", "s3://shop/me@home/a.csv"),
     ],

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from sklearn.preprocessing import RobustScaler, StandardScaler
 
 from daskcluster.errors import InputError
-from daskcluster.tables import FeatureOptions, Features, apply_features, formats, open_table
+from daskcluster.tables import Features, apply_features, formats, open_table
 from daskcluster.tables.names import names_an_identifier
 from daskcluster.tables.statistics import Histogram
 
@@ -31,8 +31,8 @@ def test_penguins(data_folder, load):
 def test_air_quality(data_folder, load):
     path = data_folder / "tables" / "AirQualityUCI.csv"
     assert "--na-values=-200" in load(path).notes
-    loaded = load(path, na_values=[-200])
-    expected = pd.read_csv(path, sep=";", decimal=",", na_values=[-200]).dropna(how="all").iloc[:, 2:15]
+    loaded = load(path, na_values=["-200"])
+    expected = pd.read_csv(path, sep=";", decimal=",", na_values=["-200"]).dropna(how="all").iloc[:, 2:15]
     np.testing.assert_allclose(loaded.raw, expected.fillna(expected.mean()))
     assert "--na-values" not in loaded.notes
 
@@ -136,7 +136,6 @@ def test_standard_and_robust_scaling_match_scikit_learn(save, load, small_parts)
     robust = load(path, scale="robust")
     np.testing.assert_allclose(robust.values, RobustScaler().fit_transform(x), atol=2e-3, rtol=2e-3)
     np.testing.assert_allclose(robust.raw, x)
-    np.testing.assert_allclose(robust.features.from_input_units(x), robust.values)
 
 
 @given(st.lists(st.floats(-1e9, 1e9), min_size=2, max_size=60), st.data())
@@ -249,7 +248,3 @@ def test_stored_features_treat_raw_rows_alike(people, save, load):
 def test_damaged_features_are_refused(damage, people, save, load):
     with pytest.raises(InputError, match="The model's features"):
         Features.from_json(load(save(people)).features.to_json() | damage)
-
-
-def test_options_from_a_job_file_may_be_numbers_or_single():
-    assert FeatureOptions(columns=2024, na_values=[-200]) == FeatureOptions(["2024"], na_values=["-200"])

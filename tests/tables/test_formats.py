@@ -9,7 +9,7 @@ import pytest
 import zarr
 
 from daskcluster.errors import InputError
-from daskcluster.tables import fingerprint, formats, open_table
+from daskcluster.tables import formats, open_table
 
 
 @pytest.mark.parametrize("name", ["t.parquet", "t.jsonl", "t.jsonl.gz", "t.xlsx", "t.csv"])
@@ -188,11 +188,3 @@ def test_paths(people, save, tmp_path, monkeypatch):
         open_table(["nothing/*.csv"])
     with pytest.raises(InputError, match="mixes formats"):
         open_table([path, save(people, "b.parquet")])
-
-
-def test_the_fingerprint_follows_the_files(people, save):
-    path = save(people)
-    before = fingerprint([path])
-    assert before == open_table([path]).fingerprint
-    save(people[1:])
-    assert fingerprint([path]) != before

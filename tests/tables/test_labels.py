@@ -15,7 +15,6 @@ from hypothesis import strategies as st
 from daskcluster.errors import DaskClusterError, InputError, UnreachableError
 from daskcluster.tables import LabelOptions, open_table, write_labels
 from daskcluster.tables.csv_output import csv_bytes
-from daskcluster.tables.storage import public_name
 
 
 @pytest.fixture
@@ -77,7 +76,7 @@ def test_values_stay_as_they_were(save, load, label, tmp_path):
 
 def test_keep(save, load, label, tmp_path):
     data = load(save({"name": ["a", "b"], "v": [[1.0, 2], [3, 4]]}, "t.parquet")).data
-    assert write_labels(data, label, tmp_path).kept == ["name"]
+    assert list(read(tmp_path, write_labels(data, label, tmp_path))) == ["name", "cluster", "distance"]
     written = write_labels(data, label, tmp_path, LabelOptions(keep=["v"], format="csv"))
     assert read(tmp_path, written).to_dict("list") == {
         "v": ["[1.0, 2.0]", "[3.0, 4.0]"],
@@ -172,8 +171,3 @@ def test_storage_that_does_not_answer():
         with pytest.raises(UnreachableError, match="did not answer") as raised:
             open_table([f"http://me:secret@127.0.0.1:{silent.getsockname()[1]}/t.csv"])
     assert "secret" not in str(raised.value)
-
-
-def test_names_hold_no_credentials():
-    assert public_name("https://me:pw@host/t.csv?signature=abc") == "https://host/t.csv"
-    assert public_name("s3://bucket/me@work/t?.csv") == "s3://bucket/me@work/t?.csv"

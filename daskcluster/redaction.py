@@ -4,9 +4,9 @@ import re
 from typing import Any
 
 # Greedy up to the last "@", as keys are pasted unescaped and may hold "/" or "@" themselves.
-_USER_AND_PASSWORD = re.compile(r"(?<=://)(?:[^\s/:@'\"]*:(?!:)[^\s'\"]*|[^\s/'\"]+)@")
-# A "?" with no "=" after it is a glob's wildcard, not a signature.
-_QUERY = re.compile(r"(://[^\s?'\"]*)\?[^\s'\"]*=[^\s'\"]*")
+_USER_AND_PASSWORD = re.compile(r"(?<=://)(?:[^\s/:@'\"]*:(?!:)(?:\S*|[^/@\n]*)|[^\s/'\"]+)@")
+# Outside HTTP, a "?" with no "=" after it is a glob's wildcard, not a signature.
+_QUERY = re.compile(r"(https?://[^?\n]*|://[^?\n]*(?=\?[^\s'\"]*=))\?[^\s'\"]+", re.IGNORECASE)
 
 
 def redact(text: str) -> str:
