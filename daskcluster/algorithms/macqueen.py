@@ -31,7 +31,11 @@ def continue_stream(rows: Rows, earlier: Fit | None, half_life: float, run: Run)
     stream, finished = _consume(rows, stream, start, half_life, run)
     centers = _centers(stream, rows.cosine)
     n_iter = 1 + (earlier.n_iter if earlier else 0)
-    return replace(as_fit(rows, centers, measure(rows, centers), [], n_iter, finished), stream=stream)
+    return replace(
+        as_fit(rows, centers, measure(rows, centers), [], n_iter, finished),
+        stream=stream,
+        notes=earlier.notes if earlier else (),
+    )
 
 
 def _start(rows: Rows, run: Run) -> tuple[Stream, int]:

@@ -48,7 +48,11 @@ def advise(
         reason = (
             "the error falls steeply up to there and slowly after, and rows thin out between the clusters"
         )
-        return Advice(elbow, best, best, f"The data has {best} clusters: {reason}.")
+        # The truth may lie in a gap of a stepped range.
+        low, high = max(k for k in errors if k < best) + 1, min(k for k in errors if k > best) - 1
+        count = best if low == high else f"{low} to {high}"
+        more = "" if low == high else f" Of those values only {best} was tried."
+        return Advice(elbow, best, best, f"The data has {count} clusters: {reason}.{more}")
     candidate = ks[int(np.nan_to_num(silhouettes, nan=-2).argmax())]
     fallback = f"The best candidate is {candidate}, by the silhouette."
     if best is not None or _steepens_after(ks[-1], slopes, n_rows):

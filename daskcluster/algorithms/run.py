@@ -56,7 +56,7 @@ class Rounds:
     def record(self, error: float, settled: bool, **state: np.ndarray) -> None:
         """End a round. It is `settled` if another would change nothing."""
         slow = self._tol > 0 and (self.errors or [self.before])[-1] - error <= self._tol * error
-        self.converged, self.state = settled or slow, state
+        self.converged, self.state = bool(settled or slow), state
         self.errors.append(error)
         self._checkpoints.save(
             self._stage, state | {"errors": np.array(self.errors), "converged": np.array(self.converged)}

@@ -11,7 +11,7 @@ from daskcluster.engine.gather import Picked, pick
 from daskcluster.engine.rows import Rows
 from daskcluster.kernels.lloyd import Assignment
 from daskcluster.kernels.nearest import distances_to
-from daskcluster.kernels.sums import Sums
+from daskcluster.kernels.sums import Sums, bins_of, total_of
 
 _SMALL_CACHE_BYTES = 2**21
 
@@ -66,6 +66,14 @@ def in_metric(rows: Rows, squares: float) -> float:
     return squares / 2 + rows.survey.zero_rows_weight if rows.cosine else squares
 
 
+def inertia_of(rows: Rows, model: Model) -> float:
+    return in_metric(rows, total_of(rows.map_reduce(_bin_errors, model)))
+
+
+def _bin_errors(block: Block, model: Model) -> np.ndarray:
+    return bins_of(block.row_weights * distances_to(block.data, model.centers, model.predict(block.values)))
+
+
 def farthest(rows: Rows, centers: np.ndarray, count: int) -> Block:
     """Up to `count` rows that lie farthest from their centers, and farther than rounding explains."""
     return rows.map_reduce(_pick_farthest, centers, rows.grid, count).block
@@ -74,12 +82,15 @@ def farthest(rows: Rows, centers: np.ndarray, count: int) -> Block:
 def _pick_farthest(block: Block, centers: np.ndarray, grid: np.ndarray, count: int) -> Picked:
     with assigned(block, centers, centers, grid) as assignment:
         squares = distances_to(block.data, centers, assignment.labels)
-        rounding = np.square(2.0**-50 * centers).sum(axis=1)[assignment.labels]
+        rounding = np.square(2.0**-49 * centers).sum(axis=1)[assignment.labels]
     return pick(block, np.where(squares > rounding, -squares, 0), count, below=0)
 
 
 def measure_filled(rows: Rows, centers: np.ndarray, empty: str) -> tuple[np.ndarray, Sums]:
     """`measure`, once centers without rows are moved to the farthest rows, or dropped."""
+    if rows.cosine:  # rows of one direction differ in their last digit, which earns them no clusters apart
+        _, firsts, alike = np.unique(centers.round(13) + 0.0, axis=0, return_index=True, return_inverse=True)
+        centers = centers[firsts[alike]]
     sums = measure(rows, centers)
     while len(vacant := np.flatnonzero(sums.weights == 0)):
         homes = farthest(rows, centers, len(vacant)) if empty == "relocate" else None

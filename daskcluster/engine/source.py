@@ -1,5 +1,6 @@
 """The one door by which data comes in: NumPy, pandas and Dask collections all become a Source."""
 
+import re
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,6 +9,8 @@ from typing import Any
 import numpy as np
 
 from daskcluster.errors import InputError
+
+_WEIGHT_COLUMN = "daskcluster weight"
 
 
 @dataclass(frozen=True)
@@ -45,6 +48,7 @@ def as_matrix(chunk: Any, dtype: Any = None) -> np.ndarray:
     try:
         if hasattr(chunk, "columns"):
             _require_numbers(chunk)
+            chunk = _objects_as_numbers(chunk)
             chunk = chunk.to_numpy(dtype or float_type(*chunk.dtypes), na_value=np.nan)
         elif hasattr(chunk, "iloc"):
             chunk = np.stack(chunk.to_list()) if len(chunk) else np.empty((0, 0))
@@ -63,9 +67,21 @@ def as_matrix(chunk: Any, dtype: Any = None) -> np.ndarray:
     if chunk.ndim != 2:
         raise InputError(
             f"The input must be rows x features, but its shape is {chunk.shape}. "
-            "Reshape your data with reshape(-1, 1) if it is a single feature."
+            "Reshape your data, with reshape(-1, 1) or to_frame(), if it is a single feature."
         )
     return chunk
+
+
+def _objects_as_numbers(frame: Any) -> Any:
+    for position in np.flatnonzero(frame.dtypes == np.dtype(object)):
+        try:
+            frame = frame.copy(deep=False)
+            frame.isetitem(position, frame.iloc[:, position].astype("Float64"))
+        except (TypeError, ValueError) as error:
+            raise InputError(
+                f"Column {frame.columns[position]!r} does not hold real numbers: {error}."
+            ) from error
+    return frame
 
 
 def _require_numbers(frame: Any) -> None:
@@ -80,6 +96,13 @@ def as_source(X: Any, sample_weight: Any = None) -> Source:
         values = as_matrix(X)
         weights = None if sample_weight is None else _as_weights(sample_weight, len(values))
         return Source([(values, weights)], values.shape[1], values.dtype, [len(values)], names)
+    if sample_weight is not None and is_shuffled(X):
+        if names is None or not (is_lazy(sample_weight) and hasattr(sample_weight, "index")):
+            require_fixed_order(X, "sample_weight")
+        # One frame is shuffled once, so the weights stay with their rows.
+        weighted = as_source(X.assign(**{_WEIGHT_COLUMN: sample_weight}))
+        chunks = [sys.modules["dask"].delayed(_split_weights)(chunk) for chunk in weighted.chunks]
+        return Source(chunks, X.shape[1], float_type(*X.dtypes), None, names)
     if hasattr(X, "chunks"):
         X = whole_rows(X)
         lengths = None if np.isnan(X.shape[0]) else X.chunks[0]
@@ -95,6 +118,24 @@ def as_source(X: Any, sample_weight: Any = None) -> Source:
     if sample_weight is not None:
         chunks, lengths = _with_weights(chunks, lengths, sample_weight)
     return Source(chunks, n_features, dtype, lengths, names)
+
+
+def is_shuffled(X: Any) -> bool:
+    """Whether X is a Dask frame whose rows come in another order each time that it is computed."""
+    steps = X.optimize(fuse=False).expr.walk() if is_lazy(X) and hasattr(X, "divisions") else ()
+    return any(re.search("DiskShuffle|P2P", type(step).__name__) for step in steps)
+
+
+def require_fixed_order(X: Any, purpose: str) -> None:
+    if is_shuffled(X):
+        raise InputError(
+            "X comes from a shuffle (as by merge, set_index or sort_values), so the order of its rows "
+            f"varies, which {purpose} cannot follow. Call persist() on the frame first."
+        )
+
+
+def _split_weights(frame: Any) -> tuple[Any, np.ndarray]:
+    return frame.drop(columns=_WEIGHT_COLUMN), as_matrix(frame[[_WEIGHT_COLUMN]])[:, 0]
 
 
 def whole_rows(X: Any) -> Any:

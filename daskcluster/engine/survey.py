@@ -64,7 +64,7 @@ class Survey:
     def check_fit(self, names: Sequence[str] | None) -> None:
         self.check_values(names)
         if not self.n_weighted:
-            raise InputError("Every row has a weight of zero (as all-zero rows do under the cosine metric).")
+            raise InputError("Every row has a weight of zero, or under the cosine metric is all zeros.")
         if 0 < self.largest[:-1].max() < 1 / LARGEST_VALUE:
             raise InputError(
                 f"Every value is below {1 / LARGEST_VALUE:g}, too small to square; scale them up."

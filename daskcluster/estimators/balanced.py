@@ -9,6 +9,7 @@ from daskcluster.algorithms.balanced_settings import BalancedSettings
 from daskcluster.algorithms.model import Fit
 from daskcluster.algorithms.monitor import Monitor
 from daskcluster.engine.rows import Rows
+from daskcluster.engine.source import require_fixed_order
 from daskcluster.estimators.base import Clusterer
 from daskcluster.estimators.labelling import label_by_position
 
@@ -79,6 +80,11 @@ class BalancedKMeans(Clusterer):
 
     def _fit_rows(self, rows: Rows, settings: BalancedSettings, monitor: Monitor) -> Fit:
         return fit_balanced(rows, settings, monitor)
+
+    def _checked(self, X: Any, fitting: bool = False) -> Any:
+        if fitting:
+            require_fixed_order(X, "labels_")  # now, rather than after the fit
+        return super()._checked(X, fitting)
 
     def _label_fitted(self, X: Any, rows: Rows) -> Any:
         return label_by_position(self._fit.predict, X, self.n_features_in_)

@@ -1,5 +1,6 @@
 """What the estimators share: taking input, keeping a fit, predicting and saving."""
 
+import re
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
@@ -17,6 +18,8 @@ from sklearn.utils.validation import check_array, check_random_state, validate_d
 
 from daskcluster.algorithms.model import Fit
 from daskcluster.algorithms.monitor import Monitor
+from daskcluster.algorithms.settings import require_count
+from daskcluster.algorithms.tally import inertia_of
 from daskcluster.engine.rows import Rows, open_rows
 from daskcluster.engine.source import as_source, column_names, is_lazy
 from daskcluster.errors import InputError
@@ -54,6 +57,12 @@ class Clusterer(ClusterMixin, BaseEstimator, ABC):
         model = self._fitted().model
         return map_rows(model.predict, self._checked(X), self.n_features_in_, "cluster")
 
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """Minus the inertia of X, with the labels that `predict` gives it."""
+        model = self._fitted().model
+        with self._rows(self._checked(X), sample_weight) as rows:
+            return -inertia_of(rows, model)
+
     def save(self, path: str | PathLike[str]) -> None:
         """Write the fitted model, but not `labels_`, to a file or an fsspec URL that `load_model` opens."""
         save_estimator(self, self._fitted(), path)
@@ -72,7 +81,7 @@ class Clusterer(ClusterMixin, BaseEstimator, ABC):
         self.cluster_sizes_ = fit.sizes
         self.cluster_weights_ = fit.weights
         self.n_iter_ = fit.n_iter
-        self.converged_ = fit.converged
+        self.converged_ = bool(fit.converged)
 
     @property
     def history_(self) -> pd.DataFrame:
@@ -105,6 +114,7 @@ class Clusterer(ClusterMixin, BaseEstimator, ABC):
 
     def _seed(self) -> int:
         if isinstance(self.random_state, Integral):
+            require_count("random_state", self.random_state, least=0)
             return int(self.random_state)
         if isinstance(self.random_state, np.random.Generator):
             return int(self.random_state.integers(2**31))
@@ -123,7 +133,8 @@ class Clusterer(ClusterMixin, BaseEstimator, ABC):
         if not (is_lazy(X) or isinstance(X, pd.DataFrame | pd.Series) or _is_plain_matrix(X)):
             X = check_array(X, dtype="numeric", ensure_all_finite=False, ensure_min_samples=0)
         if fitting:
-            self.__dict__.pop("_fit", None)
+            for name in [name for name in vars(self) if name == "_fit" or re.fullmatch("[a-z].*_", name)]:
+                delattr(self, name)
         elif isinstance(X, np.ndarray) and X.shape[1] == self.n_features_in_ and self._columns is None:
             return X  # scikit-learn's check would take longer than labelling a row
         if column_names(X) is not None:
@@ -131,7 +142,6 @@ class Clusterer(ClusterMixin, BaseEstimator, ABC):
             validate_data(self, pd.DataFrame(columns=X.columns), reset=fitting, skip_check_array=True)
         elif fitting:
             self._columns = None
-            self.__dict__.pop("feature_names_in_", None)
         elif X.ndim == 2:
             validate_data(self, np.empty((0, X.shape[1])), reset=False, skip_check_array=True)
         return X
@@ -141,6 +151,8 @@ class Clusterer(ClusterMixin, BaseEstimator, ABC):
         names = [str(column) for column in columns]
         if fitting:
             self._columns = names
+            if (seeded := column_names(getattr(self, "init", None))) not in (None, names):
+                raise InputError(f"init has the columns {seeded}, but X has {names}.")
         elif self._columns not in (None, names) and not hasattr(self, "feature_names_in_"):
             raise InputError(f"X has the columns {names}, but the model was fitted on {self._columns}.")
 

@@ -1,5 +1,6 @@
 """The KMeans estimator."""
 
+from numbers import Real
 from typing import Any, Self
 
 import numpy as np
@@ -11,7 +12,7 @@ from daskcluster.algorithms.model import Fit
 from daskcluster.algorithms.monitor import Monitor
 from daskcluster.algorithms.run import Run
 from daskcluster.algorithms.settings import KMeansSettings, require_room
-from daskcluster.algorithms.tally import in_metric, labels_of, measure
+from daskcluster.algorithms.tally import labels_of
 from daskcluster.engine.rows import Rows
 from daskcluster.engine.source import is_lazy
 from daskcluster.errors import InputError
@@ -94,10 +95,18 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
 
         With `half_life`, what a center has seen counts half as much after that many further rows.
         """
-        if half_life is not None and not half_life > 0:
+        if half_life is not None and not (isinstance(half_life, Real) and half_life > 0):
             raise InputError(f"half_life is {half_life!r}; give a number of rows above 0, or None.")
         settings, earlier = self._settings(), getattr(self, "_fit", None)
+        k = settings.n_clusters if earlier is None else earlier.model.n_clusters
+        may_have_shrunk = earlier is not None and (earlier.notes or settings.empty == "drop")
+        if k > settings.n_clusters or (k < settings.n_clusters and not may_have_shrunk):
+            raise InputError(
+                f"n_clusters is {settings.n_clusters} but the stream has {k}; call fit to start anew."
+            )
         X = self._checked(X, fitting=earlier is None)
+        if earlier is not None and not is_lazy(X) and not len(X):
+            return self
         with self._rows(X, sample_weight) as rows, showing_progress(self.progress) as monitor:
             if earlier is None:
                 require_room(settings.n_clusters, rows.n_rows, rows.n_features)
@@ -108,12 +117,6 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
         """The distance from each row to every center."""
         model = self._fitted().model
         return map_rows(model.transform, self._checked(X), self.n_features_in_, self.get_feature_names_out())
-
-    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
-        """Minus the inertia of X."""
-        centers = self._fitted().model.centers
-        with self._rows(self._checked(X), sample_weight) as rows:
-            return -in_metric(rows, measure(rows, centers).error)
 
     def _settings(self) -> KMeansSettings:
         return self._as_settings(KMeansSettings)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from daskcluster.engine.source import as_matrix, column_names, is_lazy, whole_rows
+from daskcluster.engine.source import as_matrix, column_names, is_lazy, require_fixed_order, whole_rows
 from daskcluster.engine.threads import in_parallel, shares
 from daskcluster.errors import InputError
 
@@ -38,6 +38,7 @@ def label_by_position(function: Callable[[np.ndarray, int], np.ndarray], X: Any,
 
     Those lengths are counted within the labels' own graph: Dask may partition a frame anew in each graph.
     """
+    require_fixed_order(X, "labels_")
     apply = _Applied(partial(_without_names, function), n_features, "cluster")
     if not is_lazy(X) or (hasattr(X, "chunks") and not np.isnan(X.shape[0])):
         return map_rows(apply.function, X, n_features, "cluster")
@@ -129,9 +130,15 @@ class _Applied:
         return self(block, int(end[0]) - len(block))
 
     def to_partition(self, partition: Any, start: int = 0) -> Any:
+        try:
+            result = self(partition, start)
+        except InputError as error:
+            raise InputError(
+                f"In the partition that begins at index {partition.index[0]!r}: {error}"
+            ) from None
         if isinstance(self._columns, str):
-            return pd.Series(self(partition, start), partition.index, name=self._columns)
-        return pd.DataFrame(self(partition, start), partition.index, self._columns)
+            return pd.Series(result, partition.index, name=self._columns)
+        return pd.DataFrame(result, partition.index, self._columns)
 
     def to_counted_partition(self, partition: Any, counts: pd.Series) -> Any:
         return self.to_partition(partition, int(counts.iloc[0]) - 1 if len(counts) else 0)

@@ -1,10 +1,10 @@
 """An estimator's parameters and fit, to and from a model file."""
 
+import posixpath
 from io import BytesIO
-from os import PathLike, fspath
+from os import PathLike
 from typing import Any
 
-import fsspec
 import numpy as np
 
 import daskcluster
@@ -14,6 +14,7 @@ from daskcluster.algorithms.model import Fit, Model, Step, Tree
 from daskcluster.algorithms.summary import Summary
 from daskcluster.errors import InputError
 from daskcluster.kernels.macqueen import Stream
+from daskcluster.tables.storage import locate, name_of, storage_errors
 
 ESTIMATORS = ("KMeans", "BalancedKMeans", "HierarchicalClustering")
 _SUMMARY_EXTRAS = ("weights", "means", "inertia", "twins")  # the model's tree holds the rest
@@ -39,8 +40,12 @@ def save_estimator(estimator: Any, fit: Fit, path: str | PathLike[str]) -> None:
         "fit": {name: getattr(fit, name) for name in ("inertia", "n_iter", "converged", "history", "notes")},
     }
     write_model(content := BytesIO(), fit.model, header, arrays)
-    filesystem, target = fsspec.url_to_fs(fspath(path))
-    with filesystem.transaction:  # an earlier file survives a failed write
+    filesystem, target = locate(path)
+    with (
+        storage_errors(name_of(filesystem, target)),
+        filesystem.transaction,
+    ):  # an earlier file survives a failure
+        filesystem.makedirs(posixpath.dirname(target), exist_ok=True)
         filesystem.pipe_file(target, content.getvalue())
 
 

@@ -57,6 +57,10 @@ def _fit(
         notes = [*data.notes, *fitted.notes, *fit.notes]
         if not fit.converged:
             notes.append("The fit stopped at max_iter or max_time, before it had converged.")
+        if basis and (changed := _changed_settings(plan, basis)):
+            notes.append(
+                f"The previous result was made with another {', '.join(changed)}; that can look like drift."
+            )
         if job.fail_on_drift and not old:
             notes.append("There is no previous result, so fail_on_drift had nothing to compare with.")
         if used and not old:
@@ -68,6 +72,12 @@ def _fit(
         _write_fit(job, fitted, labelled, staging)
     figures = fit_figures(fitted) | {"highest_id": max([*used, *ids.tolist()])}
     return summary_of(plan, basis, labelled, staging, watch, figures)
+
+
+def _changed_settings(plan: Plan, basis: Basis) -> list[str]:
+    """Those that a result does not pass on, and that give its clusters another meaning."""
+    names = ("algorithm", "metric", "scale", "missing", "na_values", "weight_column")
+    return [name for name in names if plan.settings.get(name) != basis.summary["settings"].get(name)]
 
 
 def _choose_ids(plan: Plan, old: TableModel | None, fit: Fit, space: Space, used: set[int]) -> np.ndarray:

@@ -135,3 +135,11 @@ def test_many_clusters_make_a_short_table(call):
     result = call("fit", "people.csv", "-k", "40", "-o", "out", "--algorithm", "lloyd")
     assert "largest 20 of 40" in result.stdout
     assert len(result.stdout.splitlines()) < 35
+
+
+def test_a_previous_result_made_another_way_is_pointed_out(call):
+    call("fit", "people.csv", "-k", "3", "-o", "first", "--scale", "robust", "--na-values", "-1")
+    call("fit", "people.csv", "--previous", "first", "-o", "same", "--scale", "robust", "--na-values", "-1")
+    call("fit", "people.csv", "--previous", "first", "-o", "other")
+    assert "made with another" not in Path("same/summary.json").read_text()
+    assert "made with another scale, na_values" in Path("other/summary.json").read_text()

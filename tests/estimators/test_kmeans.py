@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from daskcluster import InputError, KMeans, load_model
+from daskcluster import BalancedKMeans, HierarchicalClustering, InputError, KMeans, choose_k, load_model
 
 
 @pytest.mark.parametrize("sample_size", ["auto", 600])
@@ -171,3 +171,58 @@ def test_a_pickle_in_a_model_file_is_not_opened(saved, tmp_path):
         archive.writestr("extra.more.npy", pickled.getvalue())
     with pytest.raises(InputError, match="allow_pickle"):
         load_model(tmp_path / "model")
+
+
+@pytest.mark.parametrize(
+    "shuffle", [lambda f: f.set_index("key"), lambda f: f.sort_values("key"), lambda f: f.shuffle("key")]
+)
+def test_a_shuffle_does_not_part_weights_from_their_rows(blobs, shuffle):
+    frame = pd.DataFrame({"key": np.arange(2000) * 7 % 50, "a": blobs()[:, 0]})
+    frame["w"] = (frame["a"] > frame["a"].median()) * 1.0
+    lazy = shuffle(dd.from_pandas(frame, npartitions=6))
+    center = KMeans(1).fit(lazy[["a"]], sample_weight=lazy["w"]).cluster_centers_
+    assert center[0, 0] == pytest.approx(np.average(frame["a"], weights=frame["w"]))
+    for by_position in (lambda X: KMeans(1).fit(X, sample_weight=frame["w"]), BalancedKMeans(2).fit):
+        with pytest.raises(InputError, match="persist"):
+            by_position(lazy[["a"]])
+        by_position(lazy.persist()[["a"]])
+
+
+def test_rows_of_one_direction_are_one_row_to_the_cosine(algorithm):
+    X = np.vstack([np.outer(np.arange(1, 21), direction) for direction in ([1, 2, 3], [3, 1, 0])])
+    with pytest.warns(UserWarning, match="only 2 distinct"):
+        assert list(
+            KMeans(5, algorithm=algorithm, metric="cosine", random_state=0).fit(X).cluster_sizes_
+        ) == [20, 20]
+    assert choose_k(X, range(2, 9), metric="cosine", random_state=0).best_k == 2
+
+
+def test_seeds_with_other_columns_are_refused(blobs):
+    frame = pd.DataFrame(blobs(), columns=list("abc"))
+    with pytest.raises(InputError, match="init has the columns"):
+        KMeans(3, init=frame.iloc[:3, ::-1]).fit(frame)
+
+
+@pytest.mark.parametrize("cell", [pd.NA, None, "x"])
+def test_an_object_column_that_is_no_number_is_named(cell):
+    with pytest.raises(InputError, match="Column 'a'"):
+        KMeans(2).fit(pd.DataFrame({"a": [1, 2, cell, 4]}, dtype=object))
+
+
+def test_a_stream_passes_over_an_empty_batch_and_keeps_its_k(blobs):
+    model = KMeans(3).partial_fit(blobs())
+    before = model.cluster_centers_
+    np.testing.assert_array_equal(model.partial_fit(np.empty((0, 3))).cluster_centers_, before)
+    with pytest.raises(InputError, match="n_clusters is 5 but the stream has 3"):
+        model.set_params(n_clusters=5).partial_fit(blobs())
+
+
+@pytest.mark.parametrize("estimator", [KMeans, BalancedKMeans, HierarchicalClustering])
+def test_every_estimator_scores_its_predictions(blobs, estimator):
+    X, model = blobs(300, seed=1), estimator(3).fit(blobs(300))
+    assert model.score(X) == pytest.approx(-np.square(X - model.cluster_centers_[model.predict(X)]).sum())
+
+
+def test_a_stepped_range_claims_no_more_than_it_knows(blobs):
+    X = np.vstack([np.random.default_rng(group).normal(6 * group, size=(100, 3)) for group in range(3)])
+    assert "has 3 to 5 clusters" in choose_k(X, range(2, 21, 2), random_state=0).verdict
