@@ -84,8 +84,8 @@ def _compare(table: Table, suffix: str, n: int, d: int, k: int, dtype: str) -> t
     make(as_frame(X), path)
     make(as_frame(X[: 200_000 if suffix == "parquet" else 200]), small)
     script = partial(_run, sys.executable, "-c", _SCRIPT.format(read=read, write=write))
-    ours = timed(partial(_ours, path, k), None if n < 10**7 else partial(_ours, small, k), budget=6)[0]
-    theirs = timed(partial(script, path, k), partial(script, small, 2), budget=6)[0]
+    ours = timed(partial(_ours, path, k), None if n < 10**7 else partial(_ours, small, k), budget=4)[0]
+    theirs = timed(partial(script, path, k), partial(script, small, 2), budget=4)[0]
     table.row(f"{suffix}, {describe(X, k)}", ours, theirs, theirs / ours)
     return ours, theirs
 

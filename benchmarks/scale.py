@@ -54,7 +54,7 @@ def _fit(table: Table, title: str, inputs: list[Path], *options: str) -> float:
     seconds = time.perf_counter() - start
     assert client.returncode == 0, Path("log").read_text()
     on_client = peaks.pop(client.pid) / 1e6
-    workers = [peak / 1e6 for peak in peaks.values() if peak > 1e8]  # not multiprocessing's small helpers
+    workers = [peak / 1e6 for peak in peaks.values() if peak > 1e8]  # not helpers, nor an idle worker
     passes = sum(read[pid] for pid in peaks or [client.pid]) / sum(file.stat().st_size for file in inputs)
     table.row(title, seconds, passes, on_client, max(workers, default=None), len(workers))
     shutil.rmtree("result")
@@ -68,7 +68,7 @@ def _files(folder: str) -> list[Path]:
 def _out_of_core(table: Table) -> None:
     files = _files(_write("large", 100, 1_000_000))
     fit = partial(_fit, table)
-    fit("1M x 16, k=32 (compiles, if need be)", files[:1], "-k", "32", *SMALL_CLUSTER)
+    fit("1M x 16, k=32", files[:1], "-k", "32", *SMALL_CLUSTER)
     fit("10M x 16, k=32", files[:10], "-k", "32", *SMALL_CLUSTER)
     fit("100M x 16, k=32", files, "-k", "32", *SMALL_CLUSTER)
     fit("the same, with no workers", files, "-k", "32")
@@ -124,15 +124,14 @@ def _cost_of_a_round() -> None:
 
 
 def main() -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        os.chdir(folder)
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         columns = [
             "input (float32 Parquet)",
             "seconds",
             "input read, times",
             "client MB",
             "worker MB",
-            "workers started",
+            "busy workers",
         ]
         table = Table("daskcluster fit on two workers of 1 GB each", columns)
         _out_of_core(table)

@@ -34,7 +34,6 @@ class Effort(NamedTuple):
     steps: int
     slices: int  # of a batch, for threads
     chains: int  # independent searches, the best of which wins
-
     swap_every: int  # steps
     forgetting: float  # the share of a running mean that the first steps forget
     momentum: float
@@ -42,15 +41,15 @@ class Effort(NamedTuple):
     @classmethod
     def suited_to(cls, n_rows: int, n_features: int, k: int) -> "Effort":
         cost = 15 + 0.6 * n_features + 0.025 * k * (n_features + 4)  # nanoseconds per row, roughly
+        cheap = cost < 200
         chains = 5 if n_rows > 2**12 and (k <= 4 or n_rows * cost < 1e6) else 1
-        visits = max(
-            min(5 * n_rows, 2400 * k) * (2 if cost < 200 else 1),
-            min((1.5 if k > 32 else 2.5) * n_rows, 10_000 * k),
-        )
-        visits = max(visits, min(_SPARE_NANOSECONDS / cost / chains, 40 * n_rows))
-        batch = int(
-            max(k * np.clip(visits / (100 * k), 12, 64), min(2048 if cost < 200 else 1024, n_rows // 2))
-        )
+        # The rows to visit: enough for each center, or the work of a round or two, or what is spare anyway.
+        for_centers = min(2400 * k, 5 * n_rows) * (2 if cheap else 1)
+        like_rounds = min((1.5 if k > 32 else 2.5) * n_rows, 10_000 * k)
+        spare = min(_SPARE_NANOSECONDS / cost / chains, 40 * n_rows)
+        visits = max(for_centers, like_rounds, spare)
+        worth_a_step = min(2048 if cheap else 1024, n_rows // 2)  # rows, beside Python's overhead
+        batch = int(max(k * np.clip(visits / (100 * k), 12, 64), worth_a_step))
         slices = 2 ** int(np.searchsorted([4e5, 4e6, 3e7], batch * cost))
         steps = int(np.clip(visits / batch, min(10 * k, 40), min(20 * k, 300)))
         pace = (0.7, 0.5) if batch >= 20 * k else (0.5, 0.0)  # haste would magnify the noise of thin batches
@@ -76,12 +75,9 @@ def search(sample: Block, start: np.ndarray | None, run: Run, n_rows: int | None
         if len(sample) > size:
             few = importance.draw(sample, labels, squares, size, seed).block
             # The rough centers stand in for their clusters, in case the draw missed a small one.
-            stand_ins = np.minimum(
-                np.bincount(labels, sample.row_weights, len(rough)), sample.row_weights.sum() / size
-            )
-            few = Block.of(
-                np.vstack([few.points(slice(None)), rough]), np.append(few.row_weights, stand_ins), False
-            )
+            rough_weights = np.bincount(labels, sample.row_weights, len(rough))
+            weights = np.append(few.row_weights, np.minimum(rough_weights, sample.row_weights.sum() / size))
+            few = Block.of(np.vstack([few.points(slice(None)), rough]), weights, False)
         return np.resize(quick_seeds(few, k, random), (k, sample.values.shape[1]))
 
     found = [] if start is None else [start]
@@ -94,6 +90,8 @@ def search(sample: Block, start: np.ndarray | None, run: Run, n_rows: int | None
 
 
 class _Chain:
+    """One search from one start, over the rows of `sample` in a cyclic `order`."""
+
     def __init__(
         self,
         sample: Block,
@@ -121,9 +119,8 @@ class _Chain:
             progress = step / self._effort.steps
             swapping = progress < _SWAPPING and len(self._centers) > 2
             figures = self._sum_batch(swapping)
-            self._follow(
-                figures[:, 0] + figures[:, 1], self._effort.forgetting * (1 + np.cos(np.pi * progress)) / 2
-            )
+            forgetting = self._effort.forgetting * (1 + np.cos(np.pi * progress)) / 2
+            self._follow(figures[:, 0] + figures[:, 1], forgetting)
             if swapping:
                 self._follow_halves(figures)
             if (step + 1) % self._effort.swap_every == 0:
@@ -136,18 +133,13 @@ class _Chain:
 
     def _sum_batch(self, by_halves: bool) -> np.ndarray:
         (k, d), batch, slices = self._centers.shape, self._effort.batch, self._effort.slices
-        panel, halves = (
-            as_panel(self._centers, -self._discounts()),
-            self._halves.reshape(-1, d)[: 2 * k * by_halves],
-        )
-
+        panel = as_panel(self._centers, -self._discounts())
+        halves = self._halves.reshape(-1, d)[: 2 * k * by_halves]
         rows = self._order.take(np.arange(self._position, self._position + batch) % len(self._order))
 
         def sum_slice(number: int) -> np.ndarray:
-            some, figures = (
-                rows[batch * number // slices : batch * (number + 1) // slices],
-                np.zeros((2 * k, d + 2)),
-            )
+            some = rows[batch * number // slices : batch * (number + 1) // slices]
+            figures = np.zeros((2 * k, d + 2))
             self._tiles[number].scales[:] = panel.scale
             sum_batch(self._sample.data, some, panel, self._tiles[number], halves, figures)
             return figures
