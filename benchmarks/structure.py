@@ -64,7 +64,7 @@ def equal_sizes() -> None:
     assert all(np.ptp(np.bincount(each)) <= 1 for each in labels)
     errors = [_error_of_labels(X, each) for each in labels]
     table.row("daskcluster", ours, None, float(np.mean(errors)), max(errors))
-    peer = KMeansConstrained(k, size_min=len(X) // k, size_max=-(-len(X) // k), n_jobs=-1, random_state=SEED)
+    peer = KMeansConstrained(k, size_min=len(X) // k, size_max=-(-len(X) // k), n_init=1, random_state=SEED)
     theirs, found = _once(partial(peer.fit_predict, X))
     table.row("k-means-constrained", theirs, theirs / ours, _error_of_labels(X, found), None)
     headline("Equal sizes: k-means-constrained", theirs / ours)
