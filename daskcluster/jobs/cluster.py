@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 # A scheduler that is silent for this many seconds counts as lost.
 ANSWER_TIMEOUT = 30
+_CLIENT_LOGS = ("distributed.batched", "distributed.client", "distributed.core", "tornado.application")
 
 log = logging.getLogger("daskcluster")
 
@@ -167,15 +168,28 @@ def open_client(address: str, **options: Any) -> Iterator["Client"]:
             f"Cannot connect to the scheduler {address} ({cause}). Give an address such as tcp://host:8786; "
             "tls:// also needs certificates, in Dask's distributed.comm.tls settings."
         ) from None
-    try:
-        yield client
-    finally:
-        # A client that is still trying to reconnect logs its own closing as an error, with a traceback.
-        clients_log = logging.getLogger("distributed.client")
-        clients_log.addFilter(silence := lambda record: False)
-        with suppress(OSError):
-            client.close(timeout=2)
-        clients_log.removeFilter(silence)
+    with _connection_errors_unlogged(client):
+        try:
+            yield client
+        finally:
+            with suppress(OSError):
+                client.close(timeout=2)
+
+
+@contextmanager
+def _connection_errors_unlogged(client: "Client") -> Iterator[None]:
+    """Dask logs a traceback wherever it meets a broken connection. Our error says it in one line."""
+
+    def is_about_something_else(record: logging.LogRecord) -> bool:
+        return client.status == "running" and not (
+            record.exc_info and isinstance(record.exc_info[1], OSError)
+        )
+
+    with ExitStack() as stack:
+        for logger in map(logging.getLogger, _CLIENT_LOGS):
+            logger.addFilter(is_about_something_else)
+            stack.callback(logger.removeFilter, is_about_something_else)
+        yield
 
 
 def _current_client() -> "Client | None":

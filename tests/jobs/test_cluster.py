@@ -1,4 +1,5 @@
 import gc
+import logging
 import socket
 import time
 
@@ -9,6 +10,7 @@ from distributed import Client, LocalCluster
 
 from daskcluster import InputError, UnreachableError, run_job
 from daskcluster.jobs import status
+from daskcluster.jobs.cluster import open_client
 from daskcluster.jobs.job_file import load_job
 from daskcluster.jobs.output import Output
 from daskcluster.jobs.storage import Folder
@@ -33,6 +35,18 @@ def test_a_cluster_gives_the_labels_of_threads(job, scheduler_address, tmp_path,
     assert summary["ran_on"] == {"scheduler": scheduler_address, "workers": 2}
     assert (job["output"] / "labels.csv").read_bytes() == (tmp_path / "threads/labels.csv").read_bytes()
     assert dask.config.get("scheduler", None) is None
+
+
+def test_a_connection_that_breaks_in_a_send_logs_no_traceback(scheduler_address, caplog, monkeypatch):
+    async def send_into_a_broken_connection(stream):
+        stream.send({"op": "heartbeat-client"})
+        stream.comm.abort()
+        await stream.stopped.wait()
+
+    monkeypatch.setattr(logging.getLogger("distributed.batched"), "handlers", [caplog.handler])
+    with open_client(scheduler_address) as client:
+        client.sync(send_into_a_broken_connection, client.scheduler_comm, callback_timeout=30)
+    assert "Traceback" not in caplog.text
 
 
 def test_an_absent_scheduler(job):
