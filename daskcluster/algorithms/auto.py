@@ -16,7 +16,8 @@ from daskcluster.algorithms.tally import as_fit, assigned, centers_of, error_at,
 from daskcluster.engine.block import Block
 from daskcluster.engine.rows import Rows
 from daskcluster.kernels.data import as_data
-from daskcluster.kernels.nearest import as_panel, distances_to, nearest, two_nearest
+from daskcluster.kernels.nearest import distances_to, nearest, two_nearest
+from daskcluster.kernels.panel import as_panel
 from daskcluster.kernels.sums import Sums, sums_of
 
 _ROWS_PER_CENTER = 1024
@@ -89,7 +90,7 @@ def _misled(sample: Block, labels: np.ndarray, squares: np.ndarray, centers: np.
     if sums.error_above(2 * worst_seen) > 0.02 * sums.error / len(centers):
         return True
     overrated = np.bincount(labels, sample.row_weights, len(centers)) > 2 * sums.weights
-    apart = two_nearest(as_data(centers[overrated]), as_panel(centers))[2] if overrated.any() else np.empty(0)
+    apart = two_nearest(as_data(centers[overrated]), centers)[2] if overrated.any() else np.empty(0)
     return bool((apart > _FAR * sums.error / sums.weights.sum()).any())
 
 

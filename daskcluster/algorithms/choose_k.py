@@ -20,7 +20,8 @@ from daskcluster.engine.block import Block
 from daskcluster.engine.rows import Rows
 from daskcluster.errors import InputError
 from daskcluster.kernels.data import as_data
-from daskcluster.kernels.nearest import as_panel, distances_to, nearest
+from daskcluster.kernels.nearest import distances_to, nearest
+from daskcluster.kernels.panel import as_panel
 from daskcluster.kernels.sums import Sums, make_grid, sums_of
 
 MOST_VALUES_OF_K = 1000

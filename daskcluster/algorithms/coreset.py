@@ -11,7 +11,8 @@ import numpy as np
 from daskcluster.engine.block import Block
 from daskcluster.engine.gather import Drawn, draw
 from daskcluster.engine.threads import in_parallel, n_threads
-from daskcluster.kernels.nearest import as_panel, distances_to, nearest
+from daskcluster.kernels.nearest import distances_to, nearest
+from daskcluster.kernels.panel import as_panel
 
 _TRIMMED = 0.998
 _FAR = 8  # a row is far if its error makes it this many times as important

@@ -5,7 +5,8 @@ import numpy as np
 from daskcluster.algorithms.agglomerative import pairwise
 from daskcluster.algorithms.tally import error_at
 from daskcluster.engine.block import Block
-from daskcluster.kernels.nearest import as_panel, nearest
+from daskcluster.kernels.nearest import nearest
+from daskcluster.kernels.panel import as_panel
 from daskcluster.kernels.sums import Sums
 
 _SILHOUETTE_ROWS = 2048

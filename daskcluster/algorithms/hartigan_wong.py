@@ -14,7 +14,8 @@ from daskcluster.engine.block import Block
 from daskcluster.engine.gather import Picked, pick
 from daskcluster.engine.rows import Rows
 from daskcluster.kernels.hartigan import correct, new_partition, optimal_transfer, quick_transfer
-from daskcluster.kernels.nearest import as_panel, nearest, two_nearest
+from daskcluster.kernels.nearest import nearest, two_nearest
+from daskcluster.kernels.panel import as_panel
 from daskcluster.kernels.sums import Sums, sums_of
 
 _TOLERANCE = 1e-5  # on rows that do not fit the sample
@@ -91,7 +92,7 @@ def refine(
 
 def _margins(block: Block, centers: np.ndarray) -> np.ndarray:
     """How much farther each row's second center is than its first."""
-    _, first, second = two_nearest(block.data, as_panel(centers))
+    _, first, second = two_nearest(block.data, centers)
     return np.sqrt(np.maximum(second, first)) - np.sqrt(first)
 
 

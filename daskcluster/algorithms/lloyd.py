@@ -9,7 +9,8 @@ from daskcluster.algorithms.run import Rounds, Run
 from daskcluster.algorithms.tally import as_fit, centers_of, error_at, farthest, measure_filled, tally
 from daskcluster.engine.block import Block
 from daskcluster.engine.rows import Rows
-from daskcluster.kernels.nearest import as_panel, nearest
+from daskcluster.kernels.nearest import nearest
+from daskcluster.kernels.panel import as_panel
 from daskcluster.kernels.sums import Sums, sums_of
 
 _TOLERANCE = 1e-5

@@ -12,7 +12,8 @@ from daskcluster.engine.survey import survey_block
 from daskcluster.kernels.columns import all_distances
 from daskcluster.kernels.data import Data, as_data
 from daskcluster.kernels.macqueen import Stream
-from daskcluster.kernels.nearest import NO_LABEL, Panel, as_panel, distances_to, nearest
+from daskcluster.kernels.nearest import NO_LABEL, distances_to, nearest
+from daskcluster.kernels.panel import Panel, as_panel
 
 
 class Tree(NamedTuple):

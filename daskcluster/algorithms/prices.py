@@ -18,7 +18,7 @@ from daskcluster.engine.gather import expected
 from daskcluster.engine.rows import Rows
 from daskcluster.kernels.data import Data, as_data
 from daskcluster.kernels.draws import uniforms
-from daskcluster.kernels.nearest import as_panel, two_nearest
+from daskcluster.kernels.nearest import two_nearest
 from daskcluster.kernels.sums import Sums, sums_of
 from daskcluster.kernels.transport import Costs, Flow, cheapest, transport
 
@@ -50,7 +50,7 @@ class Pricing:
 
     def label(self, block: Block) -> tuple[np.ndarray, np.ndarray]:
         """Each row's cluster, and about how much more the next one would cost."""
-        labels, squares, seconds = two_nearest(block.data, as_panel(self.centers, self.prices))
+        labels, squares, seconds = two_nearest(block.data, self.centers, self.prices)
         doubt = 2 * self.tilt + 2.0**-20 * seconds  # the runner-up's cost comes rounded to float32
         margins = seconds - squares - (self.prices - self.prices.min())[labels]
         margins[np.flatnonzero(block.data.factors == 0)] = 0  # `two_nearest` ignores prices for these

@@ -17,7 +17,8 @@ from daskcluster.algorithms.tally import unit_rows
 from daskcluster.engine.block import Block
 from daskcluster.engine.threads import in_parallel
 from daskcluster.kernels.batches import USE, WEIGHT, sum_batch
-from daskcluster.kernels.nearest import as_panel, new_tile
+from daskcluster.kernels.nearest import new_tile
+from daskcluster.kernels.panel import as_panel
 
 _SWAPPING = 0.6  # the part of the search in which centers are swapped; the rest lets them settle
 _MOST_SWAPPED = 0.2

@@ -10,7 +10,8 @@ from daskcluster.algorithms.run import Run
 from daskcluster.algorithms.seeding import gather_coreset, quick_seeds
 from daskcluster.algorithms.tally import error_at, in_metric, measure
 from daskcluster.engine.rows import Rows
-from daskcluster.kernels.nearest import as_panel, nearest
+from daskcluster.kernels.nearest import nearest
+from daskcluster.kernels.panel import as_panel
 
 _ROWS_PER_LEAF, _FEWEST_ROWS = 100, 2**14  # with fewer, the sample's noise shows in the leaves' shapes
 _ROUGH_CENTERS = 64

@@ -4,8 +4,9 @@ import numpy as np
 
 from daskcluster.kernels.data import Data, factor_of, square_to, weight_of
 from daskcluster.kernels.jit import kernel
-from daskcluster.kernels.nearest import Panel, Tile, search_tile
-from daskcluster.kernels.simd import TILE, prefetch_row
+from daskcluster.kernels.nearest import Tile, search_next
+from daskcluster.kernels.panel import Panel
+from daskcluster.kernels.tiles import TILE
 
 # The columns of a cluster's figures, after its weighted sums of the features.
 WEIGHT, USE = -2, -1
@@ -22,17 +23,15 @@ def sum_batch(
     """
     d, unscale = data.values.shape[1], 1 / panel.scale**2
     for first in range(0, rows.size, TILE):
-        count = min(TILE, rows.size - first)
-        for t in range(count):
-            tile.rows[t] = rows[first + t]
-        for ahead in range(first + TILE, min(first + 2 * TILE, rows.size)):
-            prefetch_row(data.values, rows[ahead])
-        search_tile(data, panel, tile, count)
-        for t in range(count):
+        count = search_next(data, panel, panel.everyone, tile, rows[first:], TILE)
+        for t in range(count):  # a loop of its own, as a store whose address is late holds up the loads
             i, half = tile.rows[t], 2 * np.int64(tile.labels[t])
             if halves.size:
                 half += square_to(data, i, halves, half + 1) < square_to(data, i, halves, half)
-            weight, at, to = weight_of(data, i), np.uint64(i), np.uint64(half)
+            tile.labels[t] = half
+        for t in range(count):
+            i = tile.rows[t]
+            weight, at, to = weight_of(data, i), np.uint64(i), np.uint64(tile.labels[t])
             factor = weight * factor_of(data, i)
             for f in range(d):
                 figures[to, f] += factor * data.values[at, f]

@@ -36,7 +36,7 @@ def magnitudes(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Per column, the largest absolute value (infinite if any is not finite) and the smallest above 0."""
     n, d = values.shape
     # Short rows are laid side by side, so that the loop over a row is long enough to vectorize.
-    side_by_side = 64 if values.flags.c_contiguous and d < 256 else 1
+    side_by_side = max(512 // d, 1) if values.flags.c_contiguous else 1
     whole = n - n % side_by_side
     largest, smallest = (np.full(side_by_side * d, start, values.dtype) for start in (0, np.inf))
     for part in (values[:whole].reshape(-1, side_by_side * d), values[whole:]):

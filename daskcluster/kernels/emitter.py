@@ -1,6 +1,8 @@
 """Shorthands for writing loops in LLVM's portable vector types, as functions that kernels can call."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 from llvmlite import ir
@@ -8,7 +10,9 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-F32, F64, I32, I64 = ir.FloatType(), ir.DoubleType(), ir.IntType(32), ir.IntType(64)
+F32, F64 = ir.FloatType(), ir.DoubleType()
+I16, I32, I64 = map(ir.IntType, (16, 32, 64))
+_CACHE_LINE = 64
 
 
 class Emitter:
@@ -48,8 +52,16 @@ class Emitter:
     def variable(self, value: Any) -> Any:
         return cgutils.alloca_once_value(self.builder, value)
 
-    def loop(self, count: Any) -> Any:
-        return cgutils.for_range(self.builder, count)
+    @contextmanager
+    def loop(self, count: Any) -> Iterator[Any]:
+        """A loop that stays as written. Unrolled, it would compile slower, and start slower on short rows."""
+        with cgutils.for_range(self.builder, count) as loop:
+            yield loop
+            last_block = self.builder.block
+        hint = self.module.add_metadata([ir.MetaDataString(self.module, "llvm.loop.unroll.disable")])
+        identity = ir.MDValue(self.module, [], name=str(len(self.module.metadata)))
+        identity.operands = (identity, hint)  # LLVM wants a loop's node to begin with itself
+        last_block.terminator.set_metadata("llvm.loop", identity)
 
     def unpack(self, values: Any) -> list[Any]:
         return cgutils.unpack_tuple(self.builder, values)
@@ -57,6 +69,8 @@ class Emitter:
     def element(self, array: Any, row: Any, column: Any) -> Any:
         """The address of `array[row, column]`, whatever the strides."""
         row_stride, column_stride = self.unpack(array.strides)
+        if array._fe_type.layout == "C":
+            column_stride = I64(array._fe_type.dtype.bitwidth // 8)
         offset = self.add(self.mul(row, row_stride), self.mul(column, column_stride))
         return self.bitcast(self.gep(self.bitcast(array.data, cgutils.voidptr_t), [offset]), array.data.type)
 
@@ -69,6 +83,16 @@ class Emitter:
             vector = self.pack([self.load(self.element(array, row, column)) for column in columns])
         return self.fpext(vector, self.of(F64))
 
+    def prefetch_row(self, array: Any, row: Any) -> None:
+        if array._fe_type.layout != "C":
+            return
+        start = self.bitcast(self.element(array, row, I64(0)), cgutils.voidptr_t)
+        signature = ir.FunctionType(ir.VoidType(), [start.type, I32, I32, I32])
+        prefetch = cgutils.get_or_insert_function(self.module, signature, "llvm.prefetch.p0")
+        n_bytes = self.mul(self.unpack(array.shape)[1], array.itemsize)
+        with self.loop(self.add(self.udiv(n_bytes, I64(_CACHE_LINE)), I64(1))) as line:
+            self.call(prefetch, [self.at(start, line.index, _CACHE_LINE), I32(0), I32(3), I32(1)])
+
     def llvm(self, name: str, *vectors: Any) -> Any:
         """Call one of LLVM's portable operations, such as `smin` or `vector.reduce.fmin`."""
         kind = vectors[0].type
@@ -78,17 +102,25 @@ class Emitter:
         return self.call(cgutils.get_or_insert_function(self.module, signature, full_name), vectors)
 
 
+def _opened(context: Any, builder: ir.IRBuilder, kind: Any, value: Any) -> Any:
+    """An argument with its parts at hand: an array's `data` and `shape`, or a tuple's members."""
+    if isinstance(kind, types.Array):
+        return context.make_array(kind)(context, builder, value)
+    if not isinstance(kind, types.NamedTuple):
+        return value
+    return kind.instance_class(*_members(context, builder, kind, value))
+
+
+def _members(context: Any, builder: ir.IRBuilder, kind: Any, value: Any) -> list[Any]:
+    return list(map(partial(_opened, context, builder), kind, cgutils.unpack_tuple(builder, value)))
+
+
 def vectorized(lanes: int, returns: Any = types.void) -> Callable[[Callable[..., Any]], Any]:
     """Turn a function that emits instructions into one that kernels call with its other arguments."""
 
     def decorate(emit: Callable[..., Any]) -> Any:
         def generate(context: Any, builder: ir.IRBuilder, signature: Any, packed: Any) -> Any:
-            arguments = [
-                context.make_array(kind)(context, builder, value) if isinstance(kind, types.Array) else value
-                for kind, value in zip(
-                    signature.args[0], cgutils.unpack_tuple(builder, packed[0]), strict=True
-                )
-            ]
+            arguments = _members(context, builder, signature.args[0], packed[0])
             return emit(Emitter(builder, lanes), *arguments) or context.get_dummy_value()
 
         def typed(_: Any, *arguments: Any) -> Any:

@@ -12,9 +12,11 @@ from typing import NamedTuple
 import numpy as np
 
 from daskcluster.kernels.data import Data, factor_of, square_to, weight_of
-from daskcluster.kernels.jit import helper, kernel
-from daskcluster.kernels.simd import add_in_limbs, bits_of
+from daskcluster.kernels.jit import kernel
+from daskcluster.kernels.nearest import distances_to
+from daskcluster.kernels.simd import add_in_limbs, bits_of, prefetch_row
 
+_AHEAD = 16  # rows, asked for before their turn
 _HALF = 26  # a mantissa is added in two halves, which leaves room for 2^36 rows
 _BIN_VALUES = np.ldexp(1.0, np.minimum(np.maximum(np.arange(2048), 1)[:, None] - 1075 + [0, _HALF], 1000))
 
@@ -35,7 +37,7 @@ def make_grid(largest: np.ndarray, smallest: np.ndarray, digits: int, n_terms: i
 def bins_of(terms: np.ndarray) -> np.ndarray:
     """The exact sum of non-negative terms, as an array that adds to others of its kind."""
     bins = np.zeros(_BIN_VALUES.shape, np.int64)
-    _bin_all(np.array(terms, np.float64), bins)
+    _add_to_bins(np.require(terms, np.float64, ["C", "W"]), 1, bins)
     return bins
 
 
@@ -93,59 +95,54 @@ class Ledger(NamedTuple):
     def open(cls, anchors: np.ndarray, grid: np.ndarray) -> "Ledger":
         return cls(Sums.zero(len(anchors), grid), grid, np.array(anchors, np.float64, order="C"))
 
+    def enter(self, data: Data, rows: np.ndarray, clusters: np.ndarray, sign: int = 1) -> None:
+        """Add rows to their clusters, or with a sign of -1 take them out."""
+        squares = np.empty(len(rows))
+        _enter(data, rows, clusters, sign, self, squares)
+        _add_to_bins(squares, sign, self.sums.squares)
+
     def reanchored(self, anchors: np.ndarray, data: Data, labels: np.ndarray) -> "Ledger":
         """The same rows with their distances measured anew, to other anchors."""
-        ledger = self._replace(anchors=np.array(anchors, np.float64, order="C"))
-        ledger.sums.squares[:] = 0
-        _measure_all(data, labels, ledger.anchors, ledger.sums.squares)
-        return ledger
+        squares = distances_to(data, anchors, labels)
+        bins = bins_of(squares * data.weights if data.weights.size else squares)
+        return Ledger(self.sums._replace(squares=bins), self.grid, np.array(anchors, np.float64, order="C"))
 
 
 def sums_of(data: Data, labels: np.ndarray, anchors: np.ndarray, grid: np.ndarray) -> Sums:
     """The sums of rows whose clusters are given."""
     ledger = Ledger.open(anchors, grid)
-    _enter_all(data, np.array(labels, np.int32), ledger)
+    ledger.enter(data, np.arange(len(labels)), np.array(labels, np.int32))
     return ledger.sums
 
 
-@helper
-def enter(data: Data, i: int, j: int, sign: int, ledger: Ledger) -> None:
-    """Add row i to cluster j, or with a sign of -1 take it out."""
-    grid, limbs, weight = ledger.grid, ledger.sums.limbs, weight_of(data, i)
-    _add_square(weight * square_to(data, i, ledger.anchors, j), sign, ledger.sums.squares)
-    add_in_limbs(data.values, i, sign * weight * factor_of(data, i), grid, limbs, j)
-    cluster, last, rest = np.uint64(j), np.uint64(grid.shape[1] - 1), sign * weight
-    ledger.sums.sizes[cluster] += sign
-    for limb in range(grid.shape[0] if data.weights.size else 1):
-        part = (rest + grid[limb, last]) - grid[limb, last]
-        limbs[cluster, limb, last] += part
-        rest -= part
-
-
-@helper
-def _add_square(square: float, sign: int, squares: np.ndarray) -> None:
-    bits = bits_of(square)
-    exponent = (bits >> 52) & 2047
-    mantissa = (bits & (2**52 - 1)) | (2**52 if exponent else 0)
-    squares[exponent, 0] += sign * (mantissa & (2**_HALF - 1))
-    squares[exponent, 1] += sign * (mantissa >> _HALF)
+@kernel
+def _enter(
+    data: Data, rows: np.ndarray, clusters: np.ndarray, sign: int, ledger: Ledger, squares: np.ndarray
+) -> None:
+    """Update sizes and limbs. The rows' weighted squared distances to the anchors go to `squares`."""
+    grid, limbs, last = ledger.grid, ledger.sums.limbs, np.uint64(ledger.grid.shape[1] - 1)
+    for t in range(rows.size):
+        prefetch_row(data.values, rows[np.uint64(min(t + _AHEAD, rows.size - 1))])
+        i, j = np.uint64(rows[t]), np.uint64(clusters[t])
+        weight = weight_of(data, i)
+        squares[t] = weight * square_to(data, i, ledger.anchors, j)
+        rest = sign * weight
+        add_in_limbs(data.values, i, rest * factor_of(data, i), grid, limbs, j)
+        ledger.sums.sizes[j] += sign
+        if data.weights.size:
+            for limb in range(grid.shape[0]):
+                part = (rest + grid[limb, last]) - grid[limb, last]
+                limbs[j, limb, last] += part
+                rest -= part
+        else:
+            limbs[j, 0, last] += rest
 
 
 @kernel
-def _bin_all(terms: np.ndarray, bins: np.ndarray) -> None:
+def _add_to_bins(terms: np.ndarray, sign: int, bins: np.ndarray) -> None:
     for i in range(terms.size):
-        _add_square(terms[i], np.int64(1), bins)
-
-
-@kernel
-def _measure_all(data: Data, labels: np.ndarray, anchors: np.ndarray, squares: np.ndarray) -> None:
-    for i in range(labels.size):
-        _add_square(
-            weight_of(data, i) * square_to(data, i, anchors, np.int64(labels[i])), np.int64(1), squares
-        )
-
-
-@kernel
-def _enter_all(data: Data, labels: np.ndarray, ledger: Ledger) -> None:
-    for i in range(labels.size):
-        enter(data, i, np.int64(labels[i]), np.int64(1), ledger)
+        bits = bits_of(terms[i])
+        exponent = (bits >> 52) & 2047
+        mantissa = (bits & (2**52 - 1)) | (2**52 if exponent else 0)
+        bins[exponent, 0] += sign * (mantissa & (2**_HALF - 1))
+        bins[exponent, 1] += sign * (mantissa >> _HALF)

@@ -4,11 +4,11 @@ import sys
 
 SEARCH = """
 import numpy as np
-from daskcluster.kernels import data, nearest, simd
+from daskcluster.kernels import data, nearest, tiles
 X = np.random.default_rng(0).normal(size=(99, 7))
 labels = nearest.nearest(data.as_data(X), nearest.as_panel(X[:9]))
 assert (labels == np.square(X[:, None] - X[:9]).sum(axis=2).argmin(axis=1)).all()
-print(simd.TILE, nearest._nearest.stats.cache_path)
+print(tiles.TILE, nearest._nearest.stats.cache_path)
 """
 
 
