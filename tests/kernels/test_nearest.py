@@ -74,10 +74,11 @@ def test_wide_rows_next_to_a_boundary(either_precision, squares, seed, d, dtype,
 
 @given(seeds, st.integers(1, 3000), floats, st.sampled_from([0, 1e-3, 1]))
 def test_every_score_is_within_its_bound(either_precision, squares, seed, d, dtype, noise):
-    """Without noise all features of a vector round the same way, which is the worst case."""
+    """Without noise nearly all features of a vector round the same way, which is the worst case."""
     random = np.random.default_rng(seed)
-    signs = random.choice([-1, 1], (16 + TILE, d), p=[0.05, 0.95]) * random.uniform(-2, 2, (16 + TILE, 1))
-    centers, X = np.split((signs + noise * random.normal(size=signs.shape)).astype(dtype), [16])
+    vectors = random.uniform(-2, 2, (16 + TILE, 1)) + noise * random.normal(size=(16 + TILE, d))
+    vectors[:, 0] *= random.random(16 + TILE) * d**0.5 / 4
+    centers, X = np.split(vectors.astype(dtype), [16])
     laid_out = as_panel(np.vstack([centers, np.zeros((15, d))]))
     tile = new_tile(laid_out)
     _nearest(as_data(X), laid_out, tile, np.arange(TILE), np.empty(TILE, np.int32), np.empty(0))
