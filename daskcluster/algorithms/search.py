@@ -6,6 +6,7 @@ centers that are least use go to split the clusters that gain most, which leads 
 that trap Lloyd's algorithm. Related work: Sculley 2010; Fritzke's LBG-U, 1997; Bessa et al., e-means, 2026.
 """
 
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,7 +17,9 @@ from daskcluster.algorithms.seeding import quick_seeds
 from daskcluster.algorithms.tally import unit_rows
 from daskcluster.engine.block import Block
 from daskcluster.engine.threads import in_parallel
-from daskcluster.kernels.batches import USE, WEIGHT, sum_batch
+from daskcluster.kernels.batches import ERROR, USE, WEIGHT, sum_batch
+from daskcluster.kernels.columns import all_distances
+from daskcluster.kernels.data import as_data
 from daskcluster.kernels.nearest import new_tile
 from daskcluster.kernels.panel import as_panel
 
@@ -24,6 +27,7 @@ _SWAPPING = 0.6  # the part of the search in which centers are swapped; the rest
 _MOST_SWAPPED = 0.2
 _DARING = 1.5  # early swaps may cost this much more than they gain, as neighbours then make up for it
 _RECENT = 0.6  # what each step keeps of the figures by which swaps are judged
+_LUCK = 0.3  # any split of few rows seems to gain this share of their variance, more than on all rows
 _RESPLIT = 0.3  # the chance that a cluster tries a new split, after each round of swaps
 _SPARE_NANOSECONDS = 2e7  # of arithmetic that even the smallest problem gets
 
@@ -109,10 +113,11 @@ class _Chain:
         self._velocities = np.zeros((k, d))
         self._weights = np.zeros(k)
         self._halves = np.empty((k, 2, d))
-        self._recent = np.zeros((k, 2, d + 2))  # the figures of each half
+        self._recent = np.zeros((k, 2, d + 3))  # the figures of each half
         self._split_anew(np.arange(k))
         # The squared distance from a row to a seed, which is another row, is twice the variance.
-        self._variance = np.median(assign(Block.of(sample.points(order[:256]), None, False), centers)[1]) / 2
+        variance = np.median(assign(Block.of(sample.points(order[:256]), None, False), centers)[1]) / 2
+        self._variances, self._most_variance = np.full(k, variance), 4 * variance
         self._row_weight = sample.row_weights[order[:256]].mean()
 
     def run(self, run: Run) -> np.ndarray:
@@ -140,28 +145,39 @@ class _Chain:
 
         def sum_slice(number: int) -> np.ndarray:
             some = rows[batch * number // slices : batch * (number + 1) // slices]
-            figures = np.zeros((2 * k, d + 2))
+            figures = np.zeros((2 * k, d + 3))
             self._tiles[number].scales[:] = panel.scale
             sum_batch(self._sample.data, some, panel, self._tiles[number], halves, figures)
             return figures
 
         first, *others = in_parallel(sum_slice, range(slices))
         self._position += batch
-        return sum(others, first).reshape(k, 2, -1)
+        for other in others:
+            first += other
+        return first.reshape(k, 2, -1)
+
+    def _counts(self) -> np.ndarray:
+        """About how many rows each center is the mean of."""
+        return np.maximum(self._weights / self._row_weight, 1)
 
     def _discounts(self) -> np.ndarray:
         """A mean of m rows is off by 1/m of their variance. Left uncorrected, that starves small clusters."""
-        return self._variance / np.maximum(self._weights / self._row_weight, 1)
+        return self._variances / self._counts()
 
     def _follow(self, figures: np.ndarray, forgetting: float) -> None:
-        self._weights = (1 - forgetting) * self._weights + figures[:, WEIGHT]
-        pulls = figures[:, :WEIGHT] - figures[:, WEIGHT, None] * self._centers
-        self._velocities = self._effort.momentum * self._velocities + _share(pulls, self._weights[:, None])
+        weights, errors = figures[:, WEIGHT], figures[:, ERROR] / (1 + 1 / self._counts())
+        self._weights = (1 - forgetting) * self._weights + weights
+        self._variances += (errors - weights * self._variances) / (self._weights + self._row_weight)
+        self._variances.clip(0, self._most_variance, out=self._variances)  # outliers are no noise
+        pulls = figures[:, :WEIGHT] - weights[:, None] * self._centers
+        self._velocities *= self._effort.momentum
+        self._velocities += _share(pulls, self._weights[:, None])
         moved = self._centers + self._velocities
         self._centers = unit_rows(moved, self._centers) if self._sample.cosine else moved
 
     def _follow_halves(self, figures: np.ndarray) -> None:
-        self._recent = _RECENT * self._recent + figures
+        self._recent *= _RECENT
+        self._recent += figures
         weights = self._recent[:, :, WEIGHT, None]
         np.divide(self._recent[:, :, :WEIGHT], weights, out=self._halves, where=weights > 0)
 
@@ -171,20 +187,21 @@ class _Chain:
         sides, uses = self._recent[:, :, WEIGHT], self._recent[:, :, USE].sum(axis=1)
         weights = sides.sum(axis=1)
         gains = _merging_cost(sides[:, 0], sides[:, 1], np.square(halves[:, 0] - halves[:, 1]).sum(axis=1))
+        gains -= _LUCK * self._variances * self._row_weight
         widest, touched = iter(np.argsort(-gains, kind="stable")), np.zeros(k, bool)
-        for spare in np.argsort(uses, kind="stable")[: max(int(_MOST_SWAPPED * k), 2)]:
-            squares = np.einsum("ij,ij->i", gaps := centers - centers[spare], gaps)
-            squares[spare] = np.inf
-            heir = squares.argmin()
+        spares = np.argsort(uses, kind="stable")[: max(int(_MOST_SWAPPED * k), 2)]
+        for spare, heir in zip(spares, _nearest_others(centers, spares), strict=True):
             if touched[spare] or touched[heir]:
                 continue
             wide = next((j for j in widest if not touched[j] and j not in (spare, heir)), None)
-            cost = min(uses[spare], _merging_cost(weights[spare], weights[heir], squares[heir]))
+            way = centers[spare] - centers[heir]
+            cost = min(uses[spare], _merging_cost(weights[spare], weights[heir], way @ way))
             if wide is None or daring * gains[wide] <= cost:
                 break
-            centers[heir] -= gaps[heir] * _share(weights[spare], weights[spare] + weights[heir])
+            centers[heir] += way * _share(weights[spare], weights[spare] + weights[heir])
             centers[[spare, wide]] = halves[wide]
-            self._weights[[spare, wide]] = sides[wide] * (1 - _RECENT)
+            self._weights[[spare, wide]] = sides[wide] * (1 + _RECENT)  # the worth of a mean that forgets
+            self._variances[spare] = self._variances[wide]
             touched[[spare, heir, wide]] = True
         self._velocities[touched] = 0
         self._split_anew(
@@ -197,6 +214,15 @@ class _Chain:
         directions = (ends[::2] - ends[1::2]) * 1e-3
         self._halves[clusters] = self._centers[clusters, None] + directions[:, None] * [[1], [-1]]
         self._recent[clusters] = 0
+
+
+def _nearest_others(centers: np.ndarray, some: np.ndarray) -> Iterator[int]:
+    """For each of some centers, the nearest other one."""
+    for part in np.array_split(some, len(some) // 32 + 1):  # most rounds of swaps end early
+        apart = np.empty((len(part), len(centers)))
+        all_distances(as_data(centers[part]), centers, apart)
+        apart[np.arange(len(part)), part] = np.inf
+        yield from apart.argmin(axis=1)
 
 
 def _share(part: Any, whole: Any) -> Any:

@@ -9,7 +9,7 @@ from daskcluster.kernels.panel import Panel
 from daskcluster.kernels.tiles import TILE
 
 # The columns of a cluster's figures, after its weighted sums of the features.
-WEIGHT, USE = -2, -1
+WEIGHT, USE, ERROR = -3, -2, -1
 
 
 @kernel
@@ -30,10 +30,11 @@ def sum_batch(
                 half += square_to(data, i, halves, half + 1) < square_to(data, i, halves, half)
             tile.labels[t] = half
         for t in range(count):
-            i = tile.rows[t]
-            weight, at, to = weight_of(data, i), np.uint64(i), np.uint64(tile.labels[t])
+            i, half = np.uint64(tile.rows[t]), np.uint64(tile.labels[t])
+            weight = weight_of(data, i)
             factor = weight * factor_of(data, i)
             for f in range(d):
-                figures[to, f] += factor * data.values[at, f]
-            figures[to, WEIGHT] += weight
-            figures[to, USE] += weight * unscale * (tile.lowest[1, t] - tile.lowest[0, t])
+                figures[half, f] += factor * data.values[i, f]
+            figures[half, WEIGHT] += weight
+            figures[half, USE] += weight * unscale * (tile.lowest[1, t] - tile.lowest[0, t])
+            figures[half, ERROR] += weight * (unscale * tile.lowest[0, t] - panel.prices[tile.labels[t] // 2])
