@@ -6,7 +6,7 @@ import sys
 
 from benchmarks import page
 
-SUITES = "lloyd default cluster classic structure predict command memory wide scale"
+SUITES = "lloyd default cluster classic structure predict command memory wide interfaces scale"
 
 
 def _run(suite: str) -> str:

@@ -67,7 +67,7 @@ def as_frame(X: np.ndarray) -> pd.DataFrame:
     return pd.DataFrame(X).add_prefix("x")
 
 
-def _run(*command: object, **environment: str) -> None:
+def run(*command: object, **environment: str) -> None:
     subprocess.run(
         [str(word) for word in command], check=True, capture_output=True, env=os.environ | environment
     )
@@ -75,7 +75,7 @@ def _run(*command: object, **environment: str) -> None:
 
 def _ours(path: str, k: int, **environment: str) -> None:
     shutil.rmtree("ours", ignore_errors=True)
-    _run(*COMMAND, "fit", path, "-k", k, "-o", "ours", **environment)
+    run(*COMMAND, "fit", path, "-k", k, "-o", "ours", **environment)
 
 
 def _compare(table: Table, suffix: str, n: int, d: int, k: int, dtype: str) -> tuple[float, float]:
@@ -83,7 +83,7 @@ def _compare(table: Table, suffix: str, n: int, d: int, k: int, dtype: str) -> t
     path, small = f"rows.{suffix}", f"small.{suffix}"
     make(as_frame(X), path)
     make(as_frame(X[: 200_000 if suffix == "parquet" else 200]), small)
-    script = partial(_run, sys.executable, "-c", _SCRIPT.format(read=read, write=write))
+    script = partial(run, sys.executable, "-c", _SCRIPT.format(read=read, write=write))
     ours = timed(partial(_ours, path, k), None if n < 10**7 else partial(_ours, small, k), budget=4)[0]
     theirs = timed(partial(script, path, k), partial(script, small, 2), budget=4)[0]
     table.row(f"{suffix}, {describe(X, k)}", ours, theirs, theirs / ours)
@@ -98,9 +98,9 @@ def main() -> None:
             ["input", "ours", "script", "ratio"],
         )
         (_, smallest), *_, (ours, theirs), _ = [_compare(table, *case) for case in CASES]
-        usage = timed(partial(_run, *COMMAND, "--help"))[0]
+        usage = timed(partial(run, *COMMAND, "--help"))[0]
         table.row("--help, beside the script on 200 rows", usage, smallest, smallest / usage)
-        _run(*COMMAND, "example", "people.csv")
+        run(*COMMAND, "example", "people.csv")
         compiled = timed(partial(_ours, "people.csv", 3))[0]
         first = timed(
             partial(_ours, "people.csv", 3, NUMBA_CACHE_DIR=str(Path("cache").resolve())), lambda: None, 0

@@ -52,9 +52,14 @@ class _Measured(NamedTuple):
 
 def checked_ks(ks: Iterable[int]) -> list[int]:
     """The values of k, each once and rising."""
-    given = list(islice(ks, MOST_VALUES_OF_K + 1)) if isinstance(ks, Iterable) else []
+    given = (
+        list(islice(ks, MOST_VALUES_OF_K + 1)) if isinstance(ks, Iterable) and not isinstance(ks, str) else []
+    )
     if not 0 < len(given) <= MOST_VALUES_OF_K:
-        raise InputError(f"ks is {ks!r}; give 1 to {MOST_VALUES_OF_K} values of k, such as range(2, 13).")
+        raise InputError(
+            f"The values of k to try are {ks!r}; give 1 to {MOST_VALUES_OF_K:,} whole numbers, "
+            "such as range(2, 13), or 2..12 in a job."
+        )
     for k in given:
         require_count("A value of k", k)
     if max(given) > LARGEST_K:

@@ -13,7 +13,7 @@ from daskcluster.algorithms.tally import as_fit, centers_of, error_at, labels_of
 from daskcluster.engine.block import Block
 from daskcluster.engine.gather import Picked, pick
 from daskcluster.engine.rows import Rows
-from daskcluster.kernels.hartigan import correct, new_partition, optimal_transfer, quick_transfer
+from daskcluster.kernels.hartigan import new_partition, optimal_transfer, quick_transfer, renew_means
 from daskcluster.kernels.nearest import nearest, two_nearest
 from daskcluster.kernels.panel import as_panel
 from daskcluster.kernels.sums import Sums, sums_of
@@ -51,7 +51,7 @@ def _on_all_rows(block: Block, run: Run) -> Rounds:
             quick_transfer(block.data, partition)
         anchors = partition.means.copy()
         sums = rows.map_reduce(_sum_labelled, partition.labels, anchors, rows.grid)
-        corrected = correct(partition, sums.means(anchors), sums.weights)
+        corrected = renew_means(partition, sums.means(anchors), sums.weights)
         centers = centers_of(sums, centers, rows.cosine)
         rounds.record(error_at(centers, sums, anchors), not (moves or corrected), centers=centers)
     return rounds

@@ -14,6 +14,7 @@ from daskcluster.algorithms.run import Run
 from daskcluster.algorithms.settings import KMeansSettings, require_room
 from daskcluster.algorithms.summary import Summary, summarize
 from daskcluster.engine.rows import Rows
+from daskcluster.plural import counted
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -57,12 +58,10 @@ def cut(
     heights, notes = linkage[:, 2], []
     wanted = n_clusters if threshold is None else 1 + np.count_nonzero(heights >= threshold)
     assert wanted is not None
-    found = min(wanted, 1 + np.count_nonzero(heights))
+    found = int(min(wanted, 1 + np.count_nonzero(heights)))
     if threshold is None and found < wanted:
-        notes.append(
-            f"The tree has only {found} distinct leaves, so there are {found} clusters, not {wanted}."
-        )
-    clusters = clusters_of(linkage, int(found))
+        notes.append(f"The tree's distinct leaves give only {counted(found, 'cluster')}, not {wanted}.")
+    clusters = clusters_of(linkage, found)
     sizes, weights = (np.bincount(clusters, each) for each in (summary.sizes, summary.weights))
     centers = centers_of_unions(summary.means, summary.weights, clusters, summary.centers, metric == "cosine")
     squares = float((summary.weights * np.square(summary.means - centers[clusters]).sum(axis=1)).sum())

@@ -43,3 +43,8 @@ class _Scoped(Monitor):
 
 
 SILENT = Monitor()
+
+
+def progress_line(stage: str, step: int, error: float | None) -> str:
+    """What `Monitor.report` is told, in words."""
+    return stage + (f", step {step}" if step else "") + ("" if error is None else f", error {error:.6g}")

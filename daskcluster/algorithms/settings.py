@@ -7,6 +7,7 @@ from numbers import Integral, Real
 from typing import Any
 
 from daskcluster.errors import InputError
+from daskcluster.plural import counted
 
 ALGORITHMS = ("auto", "lloyd", "macqueen", "hartigan-wong")
 INITS = ("auto", "k-means++", "k-means||", "random", "first", "random-partition")
@@ -82,7 +83,7 @@ def require_room(n_clusters: int, n_rows: int, n_features: int) -> None:
         )
     if n_clusters > n_rows:
         raise InputError(
-            f"n_clusters is {n_clusters} but the input has {n_rows} rows (n_samples={n_rows}); "
+            f"n_clusters is {n_clusters} but the input has {counted(n_rows, 'row')} (n_samples={n_rows}); "
             f"ask for {n_rows} or fewer."
         )
 

@@ -12,6 +12,7 @@ from daskcluster.engine.rows import Rows
 from daskcluster.kernels.lloyd import Assignment
 from daskcluster.kernels.nearest import distances_to
 from daskcluster.kernels.sums import Sums, bins_of, total_of
+from daskcluster.plural import counted
 
 _SMALL_CACHE_BYTES = 2**21
 
@@ -119,7 +120,8 @@ def as_fit(
 
 
 def too_few_rows(found: int, asked: int) -> str:
-    return f"Found only {found} distinct rows, so there are {found} clusters, not {asked}."
+    rows, clusters = counted(found, "distinct row"), counted(found, "cluster")
+    return f"Found only {rows}, so the fit has {clusters}, not {asked:,}."
 
 
 def labels_of(rows: Rows, centers: np.ndarray) -> np.ndarray:

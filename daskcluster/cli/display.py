@@ -12,6 +12,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
+from daskcluster.plural import counted
 from daskcluster.redaction import redact
 
 if TYPE_CHECKING:
@@ -78,7 +79,8 @@ def show_result(summary: dict[str, Any], output: str) -> None:
     if drift := summary.get("drift"):
         say(drift["verdict"], "bold red" if drift["detected"] else None)
     written = ", ".join(sorted({name.split("/")[0] for name in summary["files"]}))
-    say(f"{summary['rows']:,} rows in {summary['n_clusters']:,} clusters. In {redact(output)}: {written}")
+    rows, clusters = counted(summary["rows"], "row"), counted(summary["n_clusters"], "cluster")
+    say(f"{rows} in {clusters}. In {redact(output)}: {written}")
 
 
 def _cluster_table(summary: dict[str, Any]) -> Table:

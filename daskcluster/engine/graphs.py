@@ -13,7 +13,7 @@ from dask.sizeof import sizeof
 from dask.task_spec import DataNode, List, Task, TaskRef
 
 from daskcluster.engine.block import Block
-from daskcluster.engine.plan import Plan
+from daskcluster.engine.plan import TaskPlan
 from daskcluster.engine.reduction import merge
 
 _FAN_IN = 8
@@ -32,7 +32,9 @@ def on_a_worker() -> bool:
 class OnGraph:
     """Runs tasks through a Dask scheduler's `get`, one graph per round."""
 
-    def __init__(self, plan: Plan, get: Callable[..., Any], client: Any, task_rows: int, keep: bool) -> None:
+    def __init__(
+        self, plan: TaskPlan, get: Callable[..., Any], client: Any, task_rows: int, keep: bool
+    ) -> None:
         self._plan, self._get, self._client = plan, get, client
         self._in_order = plan.groups(task_rows)
         groups = plan.groups(task_rows, plan.homes(client)) if keep else self._in_order

@@ -10,7 +10,7 @@ import psutil
 
 from daskcluster.engine.block import CACHE_BYTES_PER_ROW, Block
 from daskcluster.engine.graphs import OnGraph, on_a_worker
-from daskcluster.engine.plan import Plan, as_lazy
+from daskcluster.engine.plan import TaskPlan, as_lazy
 from daskcluster.engine.source import Source, is_lazy
 from daskcluster.engine.threads import InProcess, n_threads
 
@@ -32,7 +32,7 @@ def place(source: Source, lengths: Sequence[int], cosine: bool) -> InProcess | O
         if client is None or on_a_worker():
             return InProcess([block])
         source = as_lazy(block, max(_capacity(client)[0], n_bytes // _STREAMED_TASK_BYTES))
-    plan = Plan(source, source.lengths or lengths, cosine)
+    plan = TaskPlan(source, source.lengths or lengths, cosine)
     threads, memory = (n_threads(), _memory_here(n_bytes)) if client is None else _capacity(client)
     keep = n_bytes <= _MEMORY_SHARE * memory
     most_bytes = _KEPT_TASK_BYTES if keep and client else _STREAMED_TASK_BYTES

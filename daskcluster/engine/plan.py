@@ -16,7 +16,7 @@ from daskcluster.engine.block import Block, make_blocks
 from daskcluster.engine.source import Source
 
 
-class Plan:
+class TaskPlan:
     """A Source's graph, and tasks that join its chunks into blocks."""
 
     def __init__(self, source: Source, lengths: Sequence[int], cosine: bool) -> None:

@@ -15,6 +15,7 @@ from daskcluster.engine.source import Source, count_rows
 from daskcluster.engine.survey import Survey, survey_block
 from daskcluster.engine.threads import InProcess
 from daskcluster.errors import InputError
+from daskcluster.plural import counted
 
 MOST_FEATURES = 100_000
 _UNEVEN = 16  # a uniform sample misses rows that weigh more than this many average ones
@@ -126,7 +127,8 @@ def open_rows(source: Source, metric: str = "euclidean") -> Rows:
     shape = (int(sum(lengths)), source.n_features)
     if not all(shape):
         raise InputError(
-            f"The input has {shape[0]} rows and {shape[1]} features; it needs at least one of each."
+            f"The input has {counted(shape[0], 'row')} and {counted(shape[1], 'feature')}; "
+            "it needs at least one of each."
         )
     return Rows(place(source, lengths, metric == "cosine"), shape, source.dtype, metric, source.names)
 

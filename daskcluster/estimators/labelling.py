@@ -10,6 +10,7 @@ import pandas as pd
 from daskcluster.engine.source import as_matrix, column_names, is_lazy, require_fixed_order, whole_rows
 from daskcluster.engine.threads import in_parallel, shares
 from daskcluster.errors import InputError
+from daskcluster.plural import counted
 
 RowFunction = Callable[[np.ndarray, int, Sequence[str] | None], np.ndarray]
 
@@ -92,7 +93,7 @@ def _length(block: np.ndarray) -> np.ndarray:
 
 def require_width(n_features: int, fitted: int) -> None:
     if n_features != fitted:
-        raise InputError(f"X has {n_features} features, but the model was fitted on {fitted}.")
+        raise InputError(f"X has {counted(n_features, 'feature')}, but the model was fitted on {fitted}.")
 
 
 class _Applied:

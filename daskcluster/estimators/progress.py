@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from daskcluster.algorithms.monitor import SILENT, Monitor
+from daskcluster.algorithms.monitor import SILENT, Monitor, progress_line
 
 
 class _Bar(Monitor):
@@ -13,8 +13,7 @@ class _Bar(Monitor):
         self._task = display.add_task("loading", total=None)
 
     def report(self, stage: str, step: int = 0, error: float | None = None) -> None:
-        text = stage + (f" {step:,}" if step else "") + ("" if error is None else f", error {error:.6g}")
-        self._display.update(self._task, description=text)
+        self._display.update(self._task, description=progress_line(stage, step, error))
 
     def finish(self) -> None:
         self._display.update(self._task, total=1, completed=1)

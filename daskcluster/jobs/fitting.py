@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 # equally good answers, and the one that stays near the previous result keeps the ids' meaning.
 CLEARLY_BETTER = 0.02
 # Settings that an algorithm's class has for its siblings' sake.
-_UNUSED = {"macqueen": {"max_iter", "tol"}}
+_UNUSED = {"macqueen": {"max_iter", "tol"}, "divisive": {"linkage"}}
 
 Settings = KMeansSettings | BalancedSettings | HierarchySettings
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from daskcluster.report.moments import Groups, Moments
+from daskcluster.report.moments import ClusterMoments, Groups
 
 MOVEMENT = 0.25  # In spreads.
 SHARE_RATIO = 1.25
@@ -30,7 +30,7 @@ class Regions:
     def of(
         cls, points: np.ndarray, weights: np.ndarray, labels: np.ndarray, centers: np.ndarray
     ) -> "Regions":
-        moments = Moments.of(points, weights, labels, centers, Groups.of(labels, len(centers)))
+        moments = ClusterMoments.of(points, weights, labels, centers, Groups.of(labels, len(centers)))
         variances = moments.variances.sum(axis=1)
         residuals = points - (centers + moments.shifts)[labels]
         surprises = np.einsum("ij,ij->i", residuals, residuals) - variances[labels]

@@ -168,6 +168,8 @@ def make_job(given: Mapping[Any, Any]) -> Job:
     for name in ("input", "output"):
         if name not in values:
             raise InputError(f"{name} is not set; a job needs both input and output.")
+    if values.get("columns") == ():
+        raise InputError("columns is empty; name the columns to cluster on, or leave the setting out.")
     if "model" in values and (unused := [name for name in values if not SPECS[name].predicts]):
         raise InputError(f"{unused[0]} has no effect when labelling with a model; remove it.")
     if "scheduler" in values and "workers" in values:

@@ -10,6 +10,7 @@ from daskcluster.jobs import lease
 from daskcluster.jobs.failures import explain
 from daskcluster.jobs.output import Output, stopped_on_drift
 from daskcluster.jobs.storage import Folder
+from daskcluster.plural import counted
 from daskcluster.redaction import redact
 
 FAILURE, CANCEL = "failure.json", "cancel.json"
@@ -50,7 +51,8 @@ def read_status(output: Output) -> Status:
         figures = {name: summary[name] for name in ("rows", "n_clusters")}
         if stopped_on_drift(summary):
             return Status("done", summary["drift"]["verdict"], DriftError.exit_code, figures)
-        return Status("done", "{rows:,} rows in {n_clusters} clusters".format(**figures), 0, figures)
+        rows, clusters = counted(summary["rows"], "row"), counted(summary["n_clusters"], "cluster")
+        return Status("done", f"{rows} in {clusters}", 0, figures)
     if holder:
         message = (
             f"The run on {holder['host']} ended without a word, at the stage "

@@ -12,7 +12,7 @@ from concurrent.futures import Future, wait
 from contextlib import suppress
 from typing import TypeVar
 
-from daskcluster.algorithms.monitor import Monitor, State
+from daskcluster.algorithms.monitor import Monitor, State, progress_line
 from daskcluster.errors import DaskClusterError, InputError, UnreachableError
 from daskcluster.jobs.checkpoint import Checkpoint
 from daskcluster.jobs.cluster import Cluster, Threads
@@ -38,7 +38,7 @@ class Supervisor(Monitor):
     def report(self, stage: str, step: int = 0, error: float | None = None) -> None:
         if self._abandoned:
             raise DaskClusterError("The run has ended.")
-        line = stage + (f", step {step}" if step else "") + ("" if error is None else f", error {error:.6g}")
+        line = progress_line(stage, step, error)
         self._lease.progress = {"stage": stage, "step": int(step), "text": line}
         now = time.monotonic()
         is_news = now - self._logged.get(stage, -LOG_EVERY) >= LOG_EVERY

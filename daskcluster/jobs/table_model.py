@@ -14,6 +14,7 @@ from daskcluster.errors import InputError
 from daskcluster.jobs.failures import explained
 from daskcluster.jobs.output import MODEL, SUMMARY, Output
 from daskcluster.jobs.profile import Profile
+from daskcluster.plural import counted
 from daskcluster.tables.features import Features
 
 NO_CLUSTER = -1
@@ -60,7 +61,8 @@ class TableModel:
         return file.getvalue()
 
     def __repr__(self) -> str:
-        return f"TableModel({self.model.n_clusters} clusters on {len(self.features.columns)} columns)"
+        columns = counted(len(self.features.columns), "column")
+        return f"TableModel({counted(self.model.n_clusters, 'cluster')} on {columns})"
 
     @property
     def cluster_ids_(self) -> np.ndarray:

@@ -24,7 +24,7 @@ from daskcluster.jobs.settings import FEATURES, METHOD, TUNING, Job
 from daskcluster.jobs.storage import Folder
 from daskcluster.jobs.summary import Labelled, Stopwatch, fit_figures, preparation, summary_of
 from daskcluster.jobs.table_model import TableModel
-from daskcluster.report.digest import Digest, cluster_table, summarize
+from daskcluster.report.digest import Digest, cluster_table, make_digest
 from daskcluster.report.space import Space
 from daskcluster.tables.arrow import from_numpy
 from daskcluster.tables.csv_output import csv_bytes
@@ -44,7 +44,8 @@ def _fit(
 ) -> Summary:
     job, watch = _with_defaults(plan.job, old), Stopwatch(monitor)
     with watch.stage("reading"):
-        data = tables.choose_features(_open_table(job), job.options(tables.FeatureOptions))
+        asker = "--columns" if plan.job.columns else "the previous result"
+        data = tables.choose_features(_open_table(job), job.options(tables.FeatureOptions), asker)
         space = _space(data.features, job.metric)
     with watch.stage("fitting"), open_rows(data.source(), job.metric) as rows:
         fitted = fit_rows(job, rows, starting_centers(old.profile, space) if old else None, monitor)
@@ -175,7 +176,7 @@ def _label(label: Labeller, ids: np.ndarray, values: np.ndarray, start: int) -> 
 def _digest(centers: np.ndarray, metric: str, ids: np.ndarray, rows: LabelledRows) -> Digest:
     cluster_of = np.zeros(ids.max() + 1, np.int32)
     cluster_of[ids] = np.arange(len(ids))
-    return summarize(
+    return make_digest(
         rows.values,
         cluster_of[rows.labels],
         rows.distances,

@@ -30,11 +30,11 @@ def sum_batch(
                 half += square_to(data, i, halves, half + 1) < square_to(data, i, halves, half)
             tile.labels[t] = half
         for t in range(count):
-            i, half = np.uint64(tile.rows[t]), np.uint64(tile.labels[t])
-            weight = weight_of(data, i)
-            factor = weight * factor_of(data, i)
+            row, to = np.uint64(tile.rows[t]), np.uint64(tile.labels[t])
+            weight = weight_of(data, row)
+            factor = weight * factor_of(data, row)
             for f in range(d):
-                figures[half, f] += factor * data.values[i, f]
-            figures[half, WEIGHT] += weight
-            figures[half, USE] += weight * unscale * (tile.lowest[1, t] - tile.lowest[0, t])
-            figures[half, ERROR] += weight * (unscale * tile.lowest[0, t] - panel.prices[tile.labels[t] // 2])
+                figures[to, f] += factor * data.values[row, f]
+            figures[to, WEIGHT] += weight
+            figures[to, USE] += weight * unscale * (tile.lowest[1, t] - tile.lowest[0, t])
+            figures[to, ERROR] += weight * (unscale * tile.lowest[0, t] - panel.prices[tile.labels[t] // 2])

@@ -65,7 +65,7 @@ def new_partition(labels: np.ndarray, means: np.ndarray, weights: np.ndarray) ->
     )
 
 
-def correct(p: Partition, means: np.ndarray, weights: np.ndarray) -> bool:
+def renew_means(p: Partition, means: np.ndarray, weights: np.ndarray) -> bool:
     """Replace the running means, which gather rounding, by exact ones. Returns whether that mattered."""
     shifts = np.linalg.norm(means - p.means, axis=1)
     scales = p.lengths + np.linalg.norm(means[:, None] - means[None, :8], axis=2).mean(axis=1)

@@ -6,7 +6,7 @@ from daskcluster.kernels.bounds import Bounds, rows_in_doubt
 from daskcluster.kernels.data import Data, square_to
 from daskcluster.kernels.jit import helper, kernel
 from daskcluster.kernels.nearest import Tile, new_tile, search_next
-from daskcluster.kernels.neighbours import Neighbours, list_all, lists_pay, shorten, sort_rows
+from daskcluster.kernels.neighbours import Neighbours, cut_list, list_all, lists_pay, sort_rows
 from daskcluster.kernels.panel import Panel, as_panel
 from daskcluster.kernels.sums import Ledger, Sums
 from daskcluster.kernels.tiles import CENTER_BLOCK, TILE
@@ -83,7 +83,7 @@ def _search_near(
             own, length, beyond = np.int64(bounds.labels[rows[first]]), k, np.inf
             list_all(panel.centers, own, neighbours)
         square = square_to(data, rows[first], panel.centers, own)
-        length, beyond, gap = shorten(neighbours, length, k, square, beyond)
+        length, beyond, gap = cut_list(neighbours, length, k, square, beyond)
         count = 1
         while count < min(TILE, rows.size - first) and bounds.labels[rows[first + count]] == own:
             count += 1

@@ -69,7 +69,7 @@ def list_all(centers: np.ndarray, j: int, neighbours: Neighbours) -> None:
 
 
 @helper
-def shorten(
+def cut_list(
     neighbours: Neighbours, length: int, k: int, square: float, beyond: float
 ) -> tuple[int, float, float]:
     """Cut the list for rows about as far out as `square`, or nearer.

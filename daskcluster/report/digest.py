@@ -1,6 +1,6 @@
 """A summary of labelled rows whose size does not depend on their number.
 
-Workers summarize their parts, and the client merges the results in row order.
+Workers make_digest their parts, and the client merges the results in row order.
 """
 
 from collections.abc import Callable, Sequence
@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from daskcluster.report.moments import Groups, Moments
+from daskcluster.report.moments import ClusterMoments, Groups
 from daskcluster.report.space import Space
 
 TYPICAL_PER_CLUSTER = 3
@@ -56,7 +56,7 @@ class Digest:
 
     centers: np.ndarray
     metric: str
-    moments: Moments
+    moments: ClusterMoments
     errors: np.ndarray  # Each cluster's part of the inertia.
     sample: Picks
     typical: Picks
@@ -102,7 +102,7 @@ class Digest:
         )
 
 
-def summarize(
+def make_digest(
     values: np.ndarray,
     labels: np.ndarray,
     distances: np.ndarray,
@@ -128,7 +128,7 @@ def summarize(
     return Digest(
         centers,
         metric,
-        Moments.of(values, weights, labels, centers, groups),
+        ClusterMoments.of(values, weights, labels, centers, groups),
         np.bincount(labels, errors, len(centers)).astype(np.float64),
         _sample(features, centers),
         _typical(shown, groups),

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from daskcluster.plural import counted
 from daskcluster.report.figure import FAINT, MUTED, Figure, axis, color, figure, literal, rounded
 
 MOST_STEPS = 400
@@ -125,7 +126,7 @@ def _tip_markers(owners: list[int | None], sizes: list[int]) -> dict[str, Any]:
         "y": [0] * len(sizes),
         "marker": {"color": list(map(_branch_color, owners)), "size": 7 if len(sizes) < 100 else 3},
         "text": [
-            f"{size:,} rows of {'several clusters' if owner is None else f'cluster {owner}'}"
+            f"{counted(size, 'row')} of {'several clusters' if owner is None else f'cluster {owner}'}"
             for owner, size in zip(owners, sizes, strict=True)
         ],
         "hoverinfo": "text",

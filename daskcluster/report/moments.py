@@ -27,7 +27,7 @@ class Groups:
 
 
 @dataclass(frozen=True, eq=False)
-class Moments:
+class ClusterMoments:
     """Sums of the rows' offsets from their centers: small numbers, whose squares lose no digits."""
 
     sizes: np.ndarray
@@ -43,7 +43,7 @@ class Moments:
         labels: np.ndarray,
         centers: np.ndarray,
         groups: Groups,
-    ) -> "Moments":
+    ) -> "ClusterMoments":
         sums, squares = np.zeros(centers.shape), np.zeros(centers.shape)
         step = max(BLOCK_CELLS // centers.shape[1], 1)
         for start in range(0, len(labels), step):
@@ -58,8 +58,8 @@ class Moments:
         totals = groups.sizes if weights is None else np.bincount(labels, weights, len(centers))
         return cls(groups.sizes, totals.astype(np.float64), sums, squares)
 
-    def __add__(self, other: "Moments") -> "Moments":
-        return Moments(
+    def __add__(self, other: "ClusterMoments") -> "ClusterMoments":
+        return ClusterMoments(
             self.sizes + other.sizes,
             self.weights + other.weights,
             self.sums + other.sums,

@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from daskcluster.errors import InputError
+from daskcluster.plural import counted
 from daskcluster.tables.arrow import is_number, is_text, is_vector, value_type
 from daskcluster.tables.cells import category_key
 from daskcluster.tables.dataset import Dataset, assemble, check_cells
@@ -22,10 +23,11 @@ _YES_NO = "true or false; name it in --columns to use it"
 _DATE_RANGES = ((25_569, 55_000), (19_000_101, 21_000_101), (6e8, 4e9), (6e11, 4e12))
 
 
-def choose_features(table: Table, options: FeatureOptions | None = None) -> Dataset:
+def choose_features(table: Table, options: FeatureOptions | None = None, asker: str = "--columns") -> Dataset:
+    """`asker` is what messages call the source of `options.columns`."""
     options = options or FeatureOptions()
     names = table.schema.names
-    named = find_columns(options.columns or (), names, "--columns")
+    named = find_columns(options.columns or (), names, asker.capitalize())
     left_out = dict.fromkeys(find_columns(options.exclude, names, "--exclude"), "excluded")
     weight_column = None
     if options.weight_column is not None:
@@ -39,7 +41,7 @@ def choose_features(table: Table, options: FeatureOptions | None = None) -> Data
         if name not in left_out:
             check_type(name, "vector" if is_vector(kinds[name]) else "number", kinds[name])
     for name in set(names).difference(named, left_out):
-        if reason := "not in --columns" if named else _unfit_by_name_or_type(table, name, kinds[name]):
+        if reason := f"not in {asker}" if named else _unfit_by_name_or_type(table, name, kinds[name]):
             left_out[name] = reason
     candidates = [name for name in named or names if name not in left_out]
     # Quantiles take memory per dimension, so wide tables get coarser ones.
@@ -70,12 +72,7 @@ def choose_features(table: Table, options: FeatureOptions | None = None) -> Data
     features = Features(
         used, left_out, scale, options.missing, tuple(options.na_values), weight_column, dtype
     )
-    notes = [
-        f"Gave each of the {feature.width} values of {feature.column!r} a feature that is 0 or 1."
-        for feature in used
-        if feature.kind == "category"
-    ]
-    return assemble(table, features, survey, notes)
+    return assemble(table, features, survey)
 
 
 def _unfit_by_name_or_type(table: Table, name: str, kind: pa.DataType) -> str | None:
@@ -113,7 +110,7 @@ def _reason(name: str, kind: pa.DataType, profile: ColumnProfile) -> str | None:
     if is_vector(kind) and "length" in profile.problems:
         return None if pa.types.is_floating(kind.value_type) else "lists of different lengths"
     if profile.words > profile.numbers:
-        some = f" and {profile.numbers:,} number(s)" if profile.numbers else ""
+        some = f" and {counted(profile.numbers, 'number')}" if profile.numbers else ""
         return f"text such as {profile.problems['word'].value!r}{some}"
     if not profile.numbers:
         return "empty"

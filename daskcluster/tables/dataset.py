@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from daskcluster.engine.source import Source
 from daskcluster.errors import InputError
+from daskcluster.plural import counted
 from daskcluster.tables import formats
 from daskcluster.tables.chunks import Span, count_fitted, read_chunk
 from daskcluster.tables.features import Features, check_type
@@ -99,7 +100,7 @@ def check_cells(survey: TableFacts, column: str, kind: str, missing: str) -> Non
         )
 
 
-def assemble(table: Table, features: Features, survey: TableFacts, notes: Sequence[str]) -> Dataset:
+def assemble(table: Table, features: Features, survey: TableFacts, notes: Sequence[str] = ()) -> Dataset:
     columns = features.find(table.schema.names)[0]
     kinds = {name: feature.kind for feature, name in zip(features.used, columns, strict=True)}
     lengths = tuple(extent.rows for extent in survey.extents)
@@ -111,7 +112,7 @@ def assemble(table: Table, features: Features, survey: TableFacts, notes: Sequen
         )
     notes = [*table.notes, *notes, *_marker_notes(survey, columns)]
     if left_out := sum(lengths) - sum(fitted):
-        notes.append(f"Left out {left_out:,} row(s) with a missing value; their labels are empty.")
+        notes.append(f"Left out {counted(left_out, 'row')} with a missing value; such rows get no label.")
     elif gaps := [name for name, kind in kinds.items() if _has_gaps(survey.profiles[name], kind)]:
         counts = [f"{name!r} ({survey.profiles[name].missing:,})" for name in gaps[:8]]
         more = f" and {len(gaps) - 8:,} more columns" if len(gaps) > 8 else ""

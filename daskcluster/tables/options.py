@@ -18,6 +18,11 @@ if TYPE_CHECKING:
 SCALES = ("standard", "robust", "none")
 MISSING = ("mean", "drop", "error")
 FORMATS = ("parquet", "csv")
+_READ_OPTIONS = {
+    "text": ("separator", "decimal", "encoding", "header_row", "footer_rows"),
+    "excel": ("decimal", "header_row", "footer_rows", "sheet"),
+    "jsonl": ("encoding",),
+}
 _SPELLED_OUT = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";", "point": "."}
 
 
@@ -49,6 +54,12 @@ class ReadOptions:
                 raise InputError(
                     f"--encoding is {self.encoding!r}; give a name such as utf-8, cp1252 or shift_jis."
                 ) from None
+
+    def check(self, file: File) -> None:
+        """Refuse an option that the file's format has no use for."""
+        for name, value in vars(self).items():
+            if value is not None and name not in _READ_OPTIONS.get(file.format, ()):
+                raise InputError(f"--{name.replace('_', '-')} has no meaning for {file.name}; remove it.")
 
 
 @dataclass(frozen=True)

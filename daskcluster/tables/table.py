@@ -75,14 +75,15 @@ class Table:
 
 def open_table(inputs: Paths, options: ReadOptions | None = None, ignore: str | None = None) -> Table:
     """Find the input's files and columns. Files under `ignore`, the output folder, are not input."""
-    files = list_files(inputs, ignore)
+    files, options = list_files(inputs, ignore), options or ReadOptions()
+    options.check(files[0])
     for file in files:
         if file.compression and file.format not in ("text", "jsonl"):
             raise InputError(
                 f"{file.name} is compressed as a whole, which only text may be. Unpack it first."
             )
     reader = import_module(f"{formats.__name__}.{files[0].format}")
-    opened: formats.Opened = reader.open_files(files, options or ReadOptions())
+    opened: formats.Opened = reader.open_files(files, options)
     schema = _common_schema(opened.schemas)
     for field in _partition_fields(files):
         if field.name not in schema.names:

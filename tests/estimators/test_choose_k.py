@@ -118,7 +118,7 @@ def test_plot_draws_every_column_or_names_what_is_missing(blobs, monkeypatch):
     [
         (5, "such as range"),
         ([], "such as range"),
-        (range(2, 10**12), "1 to 1000 values"),
+        (range(2, 10**12), "1 to 1,000 whole"),
         ([0, 2], "is 0"),
         ([2.5], "is 2.5"),
         ([2, 21], "20 rows"),

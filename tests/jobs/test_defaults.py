@@ -51,3 +51,22 @@ def test_values_near_the_largest_float_are_drawn(tmp_path, width):
     pd.DataFrame(values).add_prefix("x").to_csv(tmp_path / "a.csv", index=False)
     summary = run_job({"input": tmp_path / "a.csv", "output": tmp_path / "out", "n_clusters": 2})
     assert summary["sizes"] == {"0": 32, "1": 8}
+
+
+@pytest.mark.parametrize(("suffix", "option"), [("csv", {"sheet": "a"}), ("parquet", {"separator": ";"})])
+def test_an_option_for_another_format_is_refused(tmp_path, suffix, option):
+    getattr(pd.DataFrame({"x": [0.5, 1.5, 9.5]}), f"to_{suffix}")(tmp_path / f"a.{suffix}")
+    with pytest.raises(InputError, match="has no meaning for"):
+        run_job({"input": tmp_path / f"a.{suffix}", "output": tmp_path / "out"} | option)
+
+
+def test_inherited_columns_are_not_blamed_on_an_option(tmp_path):
+    def fit(name, columns, **settings):
+        pd.DataFrame(np.random.default_rng(0).normal(size=(30, 2)), columns=columns).to_csv(
+            tmp_path / "a.csv"
+        )
+        return run_job({"input": tmp_path / "a.csv", "output": tmp_path / name, "n_clusters": 2} | settings)
+
+    fit("first", ["height", "weight"])
+    with pytest.raises(InputError, match="previous result names the column 'weight'"):
+        fit("second", ["height", "age"], previous=tmp_path / "first")

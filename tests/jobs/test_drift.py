@@ -11,7 +11,7 @@ from daskcluster.errors import InputError
 from daskcluster.jobs.drift import measure_drift
 from daskcluster.jobs.ids import first_ids, match_ids
 from daskcluster.jobs.profile import Profile
-from daskcluster.report.digest import summarize
+from daskcluster.report.digest import make_digest
 from daskcluster.report.space import Space
 
 GROUPS = np.array([[0.0, 0, 0], [12, 0, 0], [0, 12, 0], [0, 0, 12]])
@@ -32,7 +32,7 @@ def label(rows, space, centers, weights=None):
     values = (rows - space.offset) / space.scale
     distances = cdist(values, centers, space.metric)
     labels, numbers = distances.argmin(axis=1), np.arange(len(rows))
-    return summarize(
+    return make_digest(
         values, labels, distances.min(axis=1), numbers, centers=centers, metric=space.metric, weights=weights
     )
 

@@ -7,7 +7,7 @@ from scipy.spatial.distance import cdist
 from daskcluster.errors import InputError
 from daskcluster.jobs.ids import first_ids, match_ids, starting_centers
 from daskcluster.jobs.profile import Profile, closest_centers
-from daskcluster.report.digest import summarize
+from daskcluster.report.digest import make_digest
 from daskcluster.report.space import Space
 
 CORNERS = np.array([[0.0, 0], [10, 0], [0, 10], [10, 10]])
@@ -21,7 +21,9 @@ def profile_of(centers, ids, space=PLAIN, noise=0.5):
     values = space.to_points(centers[labels] + np.tile(steps, (len(centers), 1)))
     scaled = space.to_points(centers)
     distances = cdist(values, scaled, space.metric)[np.arange(len(labels)), labels]
-    digest = summarize(values, labels, distances, np.arange(len(labels)), centers=scaled, metric=space.metric)
+    digest = make_digest(
+        values, labels, distances, np.arange(len(labels)), centers=scaled, metric=space.metric
+    )
     return Profile.of(digest, space, np.array(ids))
 
 

@@ -63,6 +63,7 @@ def test_ranges_of_k(load, k, expected):
         (BASE + "tol: nan", "tol is 'nan'"),
         (BASE + "overwrite: maybe", "true or false"),
         (BASE + "columns: {a: b}", "columns holds settings"),
+        (BASE + "columns: ''", "columns is empty"),
         (BASE + "seed: 1\nseed: 2", "line 4.*seed is set twice"),
         (BASE + "workers: 2\nscheduler: tcp://127.0.0.1:1", "give one of them"),
         (BASE + "memory_limit: 1GB", "set workers too"),

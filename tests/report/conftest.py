@@ -9,7 +9,7 @@ from scipy.spatial.distance import cdist
 from daskcluster.jobs.drift import measure_drift
 from daskcluster.jobs.ids import first_ids
 from daskcluster.jobs.profile import Profile
-from daskcluster.report.digest import summarize
+from daskcluster.report.digest import make_digest
 from daskcluster.report.result import Result
 from daskcluster.report.space import Space
 
@@ -27,7 +27,9 @@ def _make_result(n_rows=600, n_features=4, n_clusters=3, names=None, text="plain
         distances = cdist(values, centers)
         rows = pa.table({text: [text] * n_rows} | dict(zip(names, space.to_input(values).T, strict=True)))
         labels = distances.argmin(axis=1)
-        return summarize(values, labels, distances.min(axis=1), np.arange(n_rows), centers=centers, rows=rows)
+        return make_digest(
+            values, labels, distances.min(axis=1), np.arange(n_rows), centers=centers, rows=rows
+        )
 
     digest = digest_of(0)
     ids = first_ids(digest.sizes)

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
 from scipy.stats import kstest
 
-from daskcluster.report.digest import FARTHEST, SAMPLE_CELLS, SAMPLE_ROWS, Digest, cluster_table, summarize
+from daskcluster.report.digest import FARTHEST, SAMPLE_CELLS, SAMPLE_ROWS, Digest, cluster_table, make_digest
 from daskcluster.report.space import Space
 
 
@@ -21,7 +21,7 @@ def digest_of(values, centers, cuts=(), weights=None, metric="euclidean"):
     names = pa.array(np.arange(len(values)) + 10**6).cast(pa.string())
     rows = pa.table({"number": np.arange(len(values)), "name": names.dictionary_encode()})
     parts = [
-        summarize(
+        make_digest(
             values[a:b],
             labels[a:b],
             distances[a:b],

@@ -14,7 +14,7 @@ from scipy.cluster import hierarchy
 from sklearn.decomposition import PCA
 
 from daskcluster.report.cluster_charts import picture
-from daskcluster.report.digest import summarize
+from daskcluster.report.digest import make_digest
 from daskcluster.report.fit_charts import dendrogram
 from daskcluster.report.page import MOST_CLUSTERS, render
 from daskcluster.report.result import Result
@@ -31,7 +31,7 @@ def figure_in(section):
 
 def one_cluster(n_rows, rows=None):
     zeros = np.zeros(n_rows)
-    digest = summarize(
+    digest = make_digest(
         zeros[:, None], zeros.astype(int), zeros, np.arange(n_rows), centers=np.zeros((1, 1)), rows=rows
     )
     return Result("title", digest, Space(("x",), np.zeros(1), np.ones(1)), np.array([0]))

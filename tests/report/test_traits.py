@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from daskcluster.report.digest import summarize
+from daskcluster.report.digest import make_digest
 from daskcluster.report.space import Space
 from daskcluster.report.traits import Contrast, describe, number
 
@@ -9,7 +9,7 @@ from daskcluster.report.traits import Contrast, describe, number
 def digest_of(values, labels):
     centers = np.array([values[labels == cluster].mean(axis=0) for cluster in np.unique(labels)])
     distances = np.linalg.norm(values - centers[labels], axis=1)
-    return summarize(values, labels, distances, np.arange(len(labels)), centers=centers)
+    return make_digest(values, labels, distances, np.arange(len(labels)), centers=centers)
 
 
 def test_words_name_the_strongest_features_and_skip_a_constant():

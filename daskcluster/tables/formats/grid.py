@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from daskcluster.errors import InputError
+from daskcluster.plural import counted
 from daskcluster.tables.arrow import plain_array, without_empty_rows
 from daskcluster.tables.names import blank_name, distinct_names
 from daskcluster.tables.spelling import MISSING_NUMBERS, looks_like_number, parse_numbers
@@ -40,7 +41,7 @@ def find_header(grid: Sequence[Sequence[str]], header_row: int | None, file: str
     if header_row is None:
         header, first = _Sample(rows, filled).guess()
     elif header_row > len(rows):
-        raise InputError(f"--header-row is {header_row}, but {file} has only {len(rows)} rows.")
+        raise InputError(f"--header-row is {header_row}, but {file} has only {counted(len(rows), 'row')}.")
     else:
         header, first = (header_row - 1 if header_row else None), header_row
     data = [rows[index] for index in filled if index >= first]
@@ -62,7 +63,7 @@ def find_header(grid: Sequence[Sequence[str]], header_row: int | None, file: str
     notes = []
     if header_row is None:
         if skipped := sum(index < first and index != header for index in filled):
-            notes.append(f"Skipped {skipped} row(s) above the data in {file}; --header-row overrides that.")
+            notes.append(f"Skipped {counted(skipped, 'row')} above the data in {file}; see --header-row.")
         if header is None:
             notes.append(
                 f"{file} seems to have no header, so its columns are called {blank_name(1)} and so on. "

@@ -17,7 +17,7 @@ from daskcluster.tables.options import ReadOptions
 
 
 @dataclass(frozen=True)
-class Rows:
+class RowRange:
     file: File
     size: int
     start: int
@@ -57,7 +57,7 @@ def open_files(files: Sequence[File], options: ReadOptions) -> formats.Opened:
             )
         schemas[file.name] = arrays.as_table(np.empty((0, *shape[1:]), dtype)).schema
         for start, stop in formats.even_cuts(shape[0], arrays.part_rows(shape, dtype)):
-            pieces.append(Rows(file, (stop - start) * row_bytes, start, stop))
+            pieces.append(RowRange(file, (stop - start) * row_bytes, start, stop))
     return formats.Opened(pieces, schemas)
 
 

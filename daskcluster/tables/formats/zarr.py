@@ -17,7 +17,7 @@ from daskcluster.tables.options import ReadOptions
 
 
 @dataclass(frozen=True)
-class Rows:
+class RowRange:
     file: File
     size: int
     start: int
@@ -45,7 +45,7 @@ def open_files(files: Sequence[File], options: ReadOptions) -> formats.Opened:
         step = step - step % array.chunks[0] or step
         for start in range(0, shape[0], step):
             stop = min(start + step, shape[0])
-            pieces.append(Rows(file, (stop - start) * arrays.row_bytes(shape, dtype), start, stop))
+            pieces.append(RowRange(file, (stop - start) * arrays.row_bytes(shape, dtype), start, stop))
     return formats.Opened(pieces, schemas)
 
 
