@@ -25,8 +25,8 @@ def _lloyd_of(cls: type, **options: object) -> Lloyd:
     return fit
 
 
-def _default_of(cls: type) -> Default:
-    return lambda X, k, seed: cls(k, random_state=seed).fit(X).cluster_centers_
+def _default_of(cls: type, **options: object) -> Default:
+    return lambda X, k, seed: cls(k, random_state=seed, **options).fit(X).cluster_centers_
 
 
 def _faiss_lloyd(X: np.ndarray, start: np.ndarray, iterations: int) -> np.ndarray:
@@ -57,6 +57,7 @@ DEFAULT = {
     "e-means": _faiss_default_of(NumpyEmeans),
     "faiss": _faiss_default_of(faiss.Kmeans),
 }
+ten_restarts = _default_of(sklearn.cluster.KMeans, n_init=10)
 super_kmeans = _faiss_default_of(faiss.SuperKmeans)
 
 if find_spec("sklearnex"):

@@ -17,7 +17,7 @@ from sklearn.datasets import load_digits, load_sample_image
 
 from benchmarks import peers
 from benchmarks.command import as_frame
-from benchmarks.datasets import SEED, describe, mixture
+from benchmarks.datasets import SEED, describe, mixture, public
 from benchmarks.harness import Table, error_of, timed
 from daskcluster import KMeans
 
@@ -53,18 +53,20 @@ def _shapes() -> None:
     race = Race("Default fit on other shapes: seconds")
     pixels = load_sample_image("china.jpg").reshape(-1, 3).astype(np.float32)
     cases = [
-        ("", lambda: Mixture(200, 2, 3, "float64"), 3, "scikit-learn e-means"),
-        ("digits, ", lambda: load_digits().data, 10, "scikit-learn e-means"),
+        ("", lambda: Mixture(200, 2, 3, "float64"), 3, "scikit-learn ten-restarts e-means"),
+        ("digits, ", lambda: load_digits().data, 10, "scikit-learn ten-restarts e-means"),
         ("", lambda: Mixture(50_000, 1, 4, "float64"), 2, "scikit-learn e-means"),
         ("a photo's pixels, ", lambda: pixels, 64, "scikit-learn e-means"),
         ("", lambda: Mixture(30_000, 1000, 20), 12, "scikit-learn e-means"),
         ("", lambda: Mixture(20_000_000, 4, 12), 10, "scikit-learn e-means"),
         ("", lambda: Mixture(300_000, 32, 1000), 4096, "faiss e-means"),
         ("", lambda: Mixture(100_000, 512, 300), 1024, "SuperKMeans e-means"),
+        ("Fashion-MNIST, ", partial(public, "fashion-mnist"), 1000, "SuperKMeans e-means"),
     ]
-    fits = peers.DEFAULT | {"SuperKMeans": peers.super_kmeans}
+    fits = peers.DEFAULT | {"SuperKMeans": peers.super_kmeans, "ten-restarts": peers.ten_restarts}
     for name, make, k, rivals in cases:
-        X = make()
+        if (X := make()) is None:
+            continue
         theirs = {peer: partial(fits[peer], X, k, 0) for peer in rivals.split()}
         race.run(
             name + describe(X, k),

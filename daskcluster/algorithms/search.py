@@ -27,7 +27,7 @@ _SWAPPING = 0.6  # the part of the search in which centers are swapped; the rest
 _MOST_SWAPPED = 0.2
 _DARING = 1.5  # early swaps may cost this much more than they gain, as neighbours then make up for it
 _RECENT = 0.6  # what each step keeps of the figures by which swaps are judged
-_LUCK = 0.3  # any split of few rows seems to gain this share of their variance, more than on all rows
+_LUCK = 0.3  # a split, judged on few rows, seems to gain this share of their variance by chance
 _RESPLIT = 0.3  # the chance that a cluster tries a new split, after each round of swaps
 _SPARE_NANOSECONDS = 2e7  # of arithmetic that even the smallest problem gets
 

@@ -52,9 +52,8 @@ def _worth_measuring(moves: np.ndarray, n_features: int) -> np.ndarray:
 
 def _losses(own_moves: np.ndarray, moves: np.ndarray) -> np.ndarray:
     """Per cluster, its own move plus the largest of another's."""
-    fastest = moves.argmax()
-    others = np.full(len(moves), moves[fastest])
-    others[fastest] = np.delete(moves, fastest).max(initial=0)
+    second, first = np.sort(np.append(moves, 0))[-2:]
+    others = np.where(moves == first, second, first)
     return np.minimum((own_moves + others) * (1 + 1e-6), 1e38).astype(np.float32)
 
 

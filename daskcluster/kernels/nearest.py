@@ -20,7 +20,7 @@ _FORESEEN_BYTES = 32 * TILE  # rows that lie this close together need no prefetc
 
 
 class Tile(NamedTuple):
-    """Working memory for the search of TILE rows. The caller sets `rows`, and reads the last three."""
+    """Working memory for the search of TILE rows. The caller reads `rows` and the last three."""
 
     rows: np.ndarray
     scales: np.ndarray

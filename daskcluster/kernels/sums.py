@@ -42,7 +42,7 @@ def bins_of(terms: np.ndarray) -> np.ndarray:
 
 
 def total_of(bins: np.ndarray) -> float:
-    used = np.flatnonzero(bins)
+    used = np.flatnonzero(bins != 0)
     return math.fsum(bins.take(used) * _BIN_VALUES.take(used))
 
 
