@@ -25,7 +25,7 @@ def start_of(X: np.ndarray, k: int) -> np.ndarray:
 
 def seconds_and_error(fit: peers.Lloyd, X: np.ndarray, k: int, iterations: int) -> tuple[float, float]:
     start = start_of(X, k)
-    seconds, centers = timed(partial(fit, X, start, iterations), partial(fit, X[:50_000], start, 2))
+    seconds, centers = timed(partial(fit, X, start, iterations), partial(fit, X[:50_000], start, 10))
     return seconds, error_of(X[:100_000], centers)
 
 
