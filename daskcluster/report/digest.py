@@ -1,6 +1,6 @@
 """A summary of labelled rows whose size does not depend on their number.
 
-Workers make_digest their parts, and the client merges the results in row order.
+Workers sum up their parts, and the client merges the results in row order.
 """
 
 from collections.abc import Callable, Sequence
