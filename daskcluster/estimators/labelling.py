@@ -138,8 +138,8 @@ class _Applied:
                 f"In the partition that begins at index {partition.index[0]!r}: {error}"
             ) from None
         if isinstance(self._columns, str):
-            return pd.Series(result, partition.index, name=self._columns)
-        return pd.DataFrame(result, partition.index, self._columns)
+            return pd.Series(result, partition.index, name=self._columns, copy=False)
+        return pd.DataFrame(result, partition.index, self._columns, copy=False)
 
     def to_counted_partition(self, partition: Any, counts: pd.Series) -> Any:
         return self.to_partition(partition, int(counts.iloc[0]) - 1 if len(counts) else 0)

@@ -3,7 +3,7 @@
 LLVM lowers them to whatever the host has (SSE, AVX, NEON), with the same result on each.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from numba import types
@@ -23,17 +23,32 @@ def _along_row(e: Emitter, values: Any) -> Iterator[tuple[Emitter, Any]]:
         yield Emitter(e.builder, 1), e.add(e.sub(n_features, rest), feature.index)
 
 
-@vectorized(4, returns=types.float64)
-def squared_distance(e: Emitter, values: Any, i: Any, factor: Any, centers: Any, j: Any) -> Any:
-    """|values[i] * factor - centers[j]|^2 in float64, added up in the same order on every machine."""
+def _sum_along_row(e: Emitter, values: Any, term: Callable[[Emitter, Any], Any]) -> Any:
+    """The sum of a term for each feature, added up in the same order on every machine."""
     totals = {lanes: e.variable(Emitter(e.builder, lanes).of(F64)(None)) for lanes in (4, 1)}
     for v, f in _along_row(e, values):
+        v.store(v.fadd(v.load(totals[v.lanes]), term(v, f)), totals[v.lanes])
+    a, b, c, d = (e.extract_element(e.load(totals[4]), I32(lane)) for lane in range(4))
+    return e.fadd(e.fadd(e.fadd(a, c), e.fadd(b, d)), e.extract_element(e.load(totals[1]), I32(0)))
+
+
+@vectorized(4, returns=types.float64)
+def squared_distance(e: Emitter, values: Any, i: Any, factor: Any, centers: Any, j: Any) -> Any:
+    """|values[i] * factor - centers[j]|^2 in float64."""
+
+    def square(v: Emitter, f: Any) -> Any:
         gap = v.fsub(
             v.fmul(v.read_row(values, i, f), v.splat(factor)), v.read_row(centers, e.zext(j, I64), f)
         )
-        v.store(v.fadd(v.load(totals[v.lanes]), v.fmul(gap, gap)), totals[v.lanes])
-    a, b, c, d = (e.extract_element(e.load(totals[4]), I32(lane)) for lane in range(4))
-    return e.fadd(e.fadd(e.fadd(a, c), e.fadd(b, d)), e.extract_element(e.load(totals[1]), I32(0)))
+        return v.fmul(gap, gap)
+
+    return _sum_along_row(e, values, square)
+
+
+@vectorized(4, returns=types.float64)
+def dot(e: Emitter, values: Any, i: Any, others: Any, j: Any) -> Any:
+    """values[i] . others[j] in float64."""
+    return _sum_along_row(e, values, lambda v, f: v.fmul(v.read_row(values, i, f), v.read_row(others, j, f)))
 
 
 @vectorized(4)
