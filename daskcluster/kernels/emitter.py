@@ -66,11 +66,15 @@ class Emitter:
     def unpack(self, values: Any) -> list[Any]:
         return cgutils.unpack_tuple(self.builder, values)
 
-    def element(self, array: Any, row: Any, column: Any) -> Any:
-        """The address of `array[row, column]`, whatever the strides."""
+    def _strides(self, array: Any) -> tuple[Any, Any]:
         row_stride, column_stride = self.unpack(array.strides)
         if array._fe_type.layout == "C":
             column_stride = I64(array._fe_type.dtype.bitwidth // 8)
+        return row_stride, column_stride
+
+    def element(self, array: Any, row: Any, column: Any) -> Any:
+        """The address of `array[row, column]`, whatever the strides."""
+        row_stride, column_stride = self._strides(array)
         offset = self.add(self.mul(row, row_stride), self.mul(column, column_stride))
         return self.bitcast(self.gep(self.bitcast(array.data, cgutils.voidptr_t), [offset]), array.data.type)
 
@@ -84,14 +88,14 @@ class Emitter:
         return self.fpext(vector, self.of(F64))
 
     def prefetch_row(self, array: Any, row: Any) -> None:
-        if array._fe_type.layout != "C":
-            return
+        """Ask for each cache line of a row: in a column-major array, one for every feature."""
         start = self.bitcast(self.element(array, row, I64(0)), cgutils.voidptr_t)
         signature = ir.FunctionType(ir.VoidType(), [start.type, I32, I32, I32])
         prefetch = cgutils.get_or_insert_function(self.module, signature, "llvm.prefetch.p0")
-        n_bytes = self.mul(self.unpack(array.shape)[1], array.itemsize)
-        with self.loop(self.add(self.udiv(n_bytes, I64(_CACHE_LINE)), I64(1))) as line:
-            self.call(prefetch, [self.at(start, line.index, _CACHE_LINE), I32(0), I32(3), I32(1)])
+        (_, n_features), (_, stride) = self.unpack(array.shape), self._strides(array)
+        step = self.select(self.icmp_signed(">", stride, I64(_CACHE_LINE)), stride, I64(_CACHE_LINE))
+        with self.loop(self.add(self.sdiv(self.mul(n_features, stride), step), I64(1))) as line:
+            self.call(prefetch, [self.at(start, self.mul(line.index, step)), I32(0), I32(3), I32(1)])
 
     def llvm(self, name: str, *vectors: Any) -> Any:
         """Call one of LLVM's portable operations, such as `smin` or `vector.reduce.fmin`."""

@@ -16,7 +16,7 @@ from daskcluster.kernels.panel import Panel, as_panel
 from daskcluster.kernels.tiles import TILE, TINY, fill_tile, pair_tile, score_pairs, score_tile
 
 NO_LABEL = -1  # for a row with no finite distance
-_FORESEEN_BYTES = 32 * TILE  # rows that lie this close together need no prefetching
+_FORESEEN_BYTES = 32 * TILE  # row-major rows that lie this close together need no prefetching
 
 
 class Tile(NamedTuple):
@@ -90,7 +90,9 @@ def search_next(
     for t in range(count):
         tile.rows[t] = rows[t]
     ahead = rows[count : count + TILE]
-    if ahead.size and 0 < (ahead[-1] - ahead[0]) * data.values.strides[0] < _FORESEEN_BYTES:
+    row_stride, column_stride = data.values.strides
+    span = (ahead[-1] - ahead[0]) * row_stride if ahead.size else 0
+    if row_stride >= column_stride and 0 < span < _FORESEEN_BYTES:
         ahead = ahead[:0]
     _search_tile(data, panel, chosen, tile, count, ahead)
     return count
