@@ -105,8 +105,7 @@ def _two_workers_against_one() -> float:
     model = daskcluster.KMeans(512, algorithm="lloyd", init=X[:512], max_iter=10, tol=0)
     for n_workers in (1, 2):
         with local_cluster(n_workers):
-            warm_up = partial(fit_only, model, persisted(X[:5000], 4))
-            seconds.append(timed(partial(fit_only, model, persisted(X, 8)), warm_up)[0])
+            seconds.append(timed(partial(fit_only, model, persisted(X, 8)), budget=10)[0])
     return seconds[0] / seconds[1]
 
 
