@@ -26,18 +26,20 @@ def place(source: Source, lengths: Sequence[int], cosine: bool) -> InProcess | O
     row_bytes = source.n_features * np.dtype(source.dtype).itemsize + CACHE_BYTES_PER_ROW
     n_rows = sum(lengths)
     n_bytes = n_rows * row_bytes
+    block = None
     if not is_lazy(source.chunks[0]):
         values, weights = source.chunks[0]
         block = Block.of(values, weights, cosine)
         if client is None or on_a_worker():
             return InProcess([block])
-        source = as_lazy(block, max(_capacity(client)[0], n_bytes // _STREAMED_TASK_BYTES))
-    plan = TaskPlan(source, source.lengths or lengths, cosine)
     threads, memory = (n_threads(), _memory_here(n_bytes)) if client is None else _capacity(client)
     keep = n_bytes <= _MEMORY_SHARE * memory
     most_bytes = _KEPT_TASK_BYTES if keep and client else _STREAMED_TASK_BYTES
     n_tasks = threads * -(-n_bytes // (threads * most_bytes))
     task_rows = int(1.1 * n_rows / n_tasks) + 1  # a tenth to spare, lest a chunk or two make one more task
+    if block is not None:
+        source = as_lazy(block, n_tasks)
+    plan = TaskPlan(source, source.lengths or lengths, cosine)
     if keep and client is None:
         return InProcess([block for blocks in get(*plan.blocks(plan.groups(task_rows))) for block in blocks])
     return OnGraph(plan, get, client, task_rows, keep)

@@ -10,6 +10,8 @@ from hypothesis import strategies as st
 
 from daskcluster import InputError, KMeans
 from daskcluster.engine import placement
+from daskcluster.engine.block import CACHE_BYTES_PER_ROW
+from daskcluster.engine.source import as_source
 
 
 @pytest.fixture
@@ -80,6 +82,18 @@ def test_a_round_costs_few_tasks_however_fine_the_chunks(blobs, client):
     with get_task_stream() as stream:
         KMeans(5, algorithm="lloyd", init=blobs(5), max_iter=10, tol=0).fit(X)
     assert 0 < len(stream.data) < 100
+
+
+@pytest.mark.parametrize("n_rows", [1000, 3500, 5500, 10_500])
+def test_rows_in_memory_are_shared_equally_among_the_threads(blobs, client, monkeypatch, n_rows):
+    row_bytes = 3 * 8 + CACHE_BYTES_PER_ROW
+    monkeypatch.setattr(placement, "_STREAMED_TASK_BYTES", 1000 * row_bytes)
+    monkeypatch.setattr(placement, "_KEPT_TASK_BYTES", 4000 * row_bytes)
+    placed = placement.place(as_source(blobs(n_rows)), [n_rows], cosine=False)
+    sizes = placed.map_reduce(lambda block: [len(block)], ())
+    placed.close()
+    assert len(sizes) % sum(client.nthreads().values()) == 0
+    assert max(sizes) - min(sizes) < len(sizes)
 
 
 def test_many_blocks_and_large_centers(blobs, client, monkeypatch):
