@@ -16,9 +16,9 @@ from benchmarks.lloyd import CASES, start_of
 from benchmarks.page import headline
 
 
-def persisted(X: np.ndarray, n_chunks: int) -> da.Array:
+def persisted(X: np.ndarray, n_chunks: int, **options: Any) -> da.Array:
     with warnings.catch_warnings(action="ignore"):  # that the graph is large
-        rows = da.from_array(X, chunks=(-(-len(X) // n_chunks), -1), name=False).persist()
+        rows = da.from_array(X, chunks=(-(-len(X) // n_chunks), -1), name=False).persist(**options)
     wait(rows)
     return rows
 

@@ -9,6 +9,8 @@ import time
 from functools import partial
 from pathlib import Path
 
+import dask.array as da
+import numpy as np
 import psutil
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -100,13 +102,20 @@ def _out_of_core(table: Table) -> None:
     fit("1M x 16, k=10,000", _files(_write("fine", 1, 1_000_000)), "-k", "10000", *SMALL_CLUSTER)
 
 
-def _two_workers_against_one() -> float:
-    X, seconds = mixture(500_000, 64, 256), []
-    model = daskcluster.KMeans(512, algorithm="lloyd", init=X[:512], max_iter=10, tol=0)
-    for n_workers in (1, 2):
-        with local_cluster(n_workers):
-            seconds.append(timed(partial(fit_only, model, persisted(X, 8)), budget=10)[0])
-    return seconds[0] / seconds[1]
+def _two_workers_against_one() -> None:
+    """Each worker is given an equal share: left to itself, `persist` may put most chunks on one."""
+    table = Table(
+        "10 rounds of Lloyd on rows shared equally: seconds", ["data", "one worker", "two", "ratio"]
+    )
+    for n, d, k in [(500_000, 64, 512), (1_000_000, 128, 1024)]:
+        X, seconds = mixture(n, d, 256), []
+        model = daskcluster.KMeans(k, algorithm="lloyd", init=X[:k], max_iter=10, tol=0)
+        for n_workers in (1, 2):
+            with local_cluster(n_workers) as client:
+                homes = zip(np.split(X, n_workers), client.nthreads(), strict=True)
+                shares = [persisted(share, 4, workers=[worker]) for share, worker in homes]
+                seconds.append(timed(partial(fit_only, model, da.concatenate(shares)), budget=10)[0])
+        table.row(describe(X, k), *seconds, seconds[0] / seconds[1])
 
 
 def _cost_of_a_round() -> None:
@@ -134,6 +143,5 @@ def main() -> None:
         ]
         table = Table("daskcluster fit on two workers of 1 GB each", columns)
         _out_of_core(table)
-        gain = _two_workers_against_one()
-        table.close(f"Lloyd on 500k x 64, k=512, is {gain:.2f} times as fast on two workers as on one.")
+    _two_workers_against_one()
     _cost_of_a_round()
