@@ -1,10 +1,21 @@
 """The failures that users can act on, each with the exit code of the command line."""
 
+from daskcluster.wording import Spelling, printable, spell
+
 
 class DaskClusterError(Exception):
     """A failure whose message names the cause and the remedy, so that it needs no traceback."""
 
     exit_code = 1
+    spelling: Spelling = "python"  # of the options that the message mentions; the front door sets it
+
+    @property
+    def message(self) -> str:
+        """The message with its mentions of options not yet spelled, to be quoted in another."""
+        return super().__str__()
+
+    def __str__(self) -> str:
+        return printable(spell(self.message, self.spelling))
 
 
 class InputError(DaskClusterError, ValueError):

@@ -1,38 +1,31 @@
 """What a fit leaves behind: a model that labels rows, and the figures of the fit."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 
+from daskcluster.engine import METRICS
 from daskcluster.engine.block import Block
-from daskcluster.engine.survey import survey_block
+from daskcluster.engine.survey import LARGEST_VALUE, survey_block
 from daskcluster.kernels.columns import all_distances
 from daskcluster.kernels.data import Data, as_data
 from daskcluster.kernels.macqueen import Stream
 from daskcluster.kernels.nearest import NO_LABEL, distances_to, nearest
 from daskcluster.kernels.panel import Panel, as_panel
-
-
-class Tree(NamedTuple):
-    """A hierarchy over leaves, cut into clusters."""
-
-    centers: np.ndarray  # of the leaves
-    sizes: np.ndarray
-    linkage: np.ndarray  # in SciPy's format
-    clusters: np.ndarray  # of the leaves
+from daskcluster.storage.model_file import Record, require
 
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    """A row belongs to the center that is nearest once prices are added, or to its nearest leaf's cluster."""
+    """A row belongs to its nearest center. A method with another rule has a subclass in its own folder."""
+
+    KIND: ClassVar[str] = "centers"  # in the model file
 
     centers: np.ndarray
     metric: str = "euclidean"
-    prices: np.ndarray | None = None
-    tree: Tree | None = None
 
     @property
     def n_clusters(self) -> int:
@@ -40,14 +33,14 @@ class Model:
 
     @cached_property
     def _panel(self) -> Panel:
-        return as_panel(self.centers if self.tree is None else self.tree.centers, self.prices)
+        return as_panel(self.centers)
 
     def predict(self, values: np.ndarray, start: int = 0, names: Sequence[str] | None = None) -> np.ndarray:
         """The rows' clusters. `start` and `names` serve to point at a value that is not finite."""
         labels = nearest(self._data(values), self._panel)
         if labels.min(initial=0) == NO_LABEL:
             self._check(values, start, names)
-        return labels if self.tree is None else self.tree.clusters.astype(np.int32)[labels]
+        return labels
 
     def distances(self, values: np.ndarray, labels: np.ndarray) -> np.ndarray:
         """From each row to the center of its label: the Euclidean distance, or 1 - cosine."""
@@ -66,6 +59,19 @@ class Model:
         if not np.isfinite(out[:, 0]).all():
             self._check(values, start, names)
         return np.where(data.factors[:, None] == 0, 1, out**2 / 2) if self.metric == "cosine" else out
+
+    def reordered(self, order: np.ndarray) -> Self:
+        """The same model, whose cluster i is this one's `order[i]`."""
+        return replace(self, centers=self.centers[order])
+
+    def to_record(self) -> Record:
+        return {"kind": self.KIND, "centers": self.centers, "metric": self.metric}
+
+    @classmethod
+    def from_record(cls, record: Record) -> "Model":
+        centers, metric = record["centers"], record["metric"]
+        require(metric in METRICS and centers.ndim == 2 and np.abs(centers).max() <= LARGEST_VALUE)
+        return Model(centers, metric)
 
     def _data(self, values: np.ndarray) -> Data:
         return as_data(values, None, self.metric == "cosine")
@@ -109,3 +115,19 @@ class Fit:
     def label(self, values: np.ndarray, start: int) -> tuple[np.ndarray, np.ndarray]:
         labels = self.predict(values, start)
         return labels, self.model.distances(values, labels)
+
+    def to_record(self) -> Record:
+        """The figures, without the model."""
+        names = ("inertia", "sizes", "weights", "n_iter", "converged", "history", "notes")
+        stream = None if self.stream is None else self.stream._asdict()
+        return {name: getattr(self, name) for name in names} | {"stream": stream}
+
+    @classmethod
+    def from_record(cls, model: Model, record: Record) -> "Fit":
+        stream = record["stream"] and Stream(**record["stream"])
+        per_cluster = [record["sizes"], record["weights"], *(stream[1:] if stream else ())]
+        require(all(array.shape == (model.n_clusters,) for array in per_cluster))
+        require(not stream or stream.means.shape == model.centers.shape)
+        figures = {name: record[name] for name in ("inertia", "sizes", "weights", "n_iter", "converged")}
+        history = [Step(*step) for step in record["history"]]
+        return Fit(model, **figures, history=history, notes=record["notes"], stream=stream)

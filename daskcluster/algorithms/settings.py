@@ -1,17 +1,19 @@
-"""What a fit can be asked for, checked before any work starts."""
+"""The settings that methods share, and the limits of any fit."""
 
 import time
-from collections.abc import Collection
 from dataclasses import dataclass, field
-from numbers import Integral, Real
-from typing import Any
+from typing import TYPE_CHECKING, ClassVar, Literal, get_args
 
 from daskcluster.errors import InputError
-from daskcluster.plural import counted
+from daskcluster.options.declaration import Options, option
+from daskcluster.options.parsers import amount, one_of, or_auto, whole
+from daskcluster.wording import counted, mention
 
-ALGORITHMS = ("auto", "lloyd", "macqueen", "hartigan-wong")
-INITS = ("auto", "k-means++", "k-means||", "random", "first", "random-partition")
-EMPTY_POLICIES = ("relocate", "drop")
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
+Auto = Literal["auto"]
+Seeding = Literal["auto", "k-means++", "k-means||", "random", "first", "random-partition"]
 
 MOST_CLUSTERS = 1_000_000
 MOST_MODEL_VALUES = 2**27
@@ -21,44 +23,59 @@ _SAMPLE_BYTES = 2**26
 
 
 @dataclass(frozen=True)
-class KMeansSettings:
-    """The parameters of `KMeans`, but for the metric, which belongs to the rows."""
+class Settings(Options):
+    """What every method is given. The metric is not among it, as that belongs to the rows."""
 
-    n_clusters: int = 8
-    algorithm: str = "auto"
-    init: Any = "auto"
-    n_init: int | str = "auto"
-    max_iter: int = 300
-    tol: float | str = "auto"
-    max_time: float | None = None
-    empty: str = "relocate"
-    sample_size: int | str = "auto"
-    seed: int = 0
+    HEADING = "Parameters of the algorithms"
+    # Whether a fitted row's label can depend on its position, so that the rows must keep their order.
+    LABELS_BY_POSITION: ClassVar[bool] = False
+
+    n_clusters: int = option(8, whole(1))
+    seed: int = option(0, whole(0), "N", "The seed of every random choice.")
+
+    def require_metric(self, metric: str) -> None:
+        """Refuse a metric that the method, so set, is not defined for."""
+
+    def allows(self, n_clusters: int, n_rows: int) -> bool:
+        """Whether a choice of k may fall on this number of clusters."""
+        return n_clusters < n_rows  # with as many clusters as rows, every criterion is perfect or undefined
+
+
+def _seeding_or_centers(value: object) -> object:
+    is_array = hasattr(value, "__len__") and not isinstance(value, str)
+    return value if is_array else one_of(get_args(Seeding))(value)
+
+
+@dataclass(frozen=True)
+class IterativeSettings(Settings):
+    """Of a method that improves its centers round by round."""
+
+    init: "Seeding | ArrayLike" = option(
+        "auto", _seeding_or_centers, "WORD", f"The seeding. [{', '.join(get_args(Seeding))}]"
+    )
+    n_init: int | Auto = option("auto", or_auto(whole(1)), "N", "Restarts; the lowest error wins.")
+    max_iter: int = option(300, whole(1), "N", "The most rounds.")
+    tol: float | Auto = option("auto", or_auto(amount), "X", "Stop at a smaller relative gain.")
+    max_time: float | None = option(None, amount, "SECONDS", "Stop iterating after this long.")
+    sample_size: int | Auto = option(
+        "auto", or_auto(whole(1)), "N", "The most rows gathered into one process."
+    )
 
     def __post_init__(self) -> None:
-        require_count("n_clusters", self.n_clusters)
-        require_count("max_iter", self.max_iter)
-        require_count("seed", self.seed, least=0)
-        require_choice("algorithm", self.algorithm, ALGORITHMS)
-        require_choice("empty", self.empty, EMPTY_POLICIES)
-        if isinstance(self.init, str) or not hasattr(self.init, "__len__"):
-            require_choice("init", self.init, INITS)
-        if self.n_init != "auto":
-            require_count("n_init", self.n_init)
-        if self.sample_size != "auto":
-            require_count("sample_size", self.sample_size, least=self.n_clusters)
-        if self.tol != "auto":
-            require_amount("tol", self.tol)
-        if self.max_time is not None:
-            require_amount("max_time", self.max_time)
+        super().__post_init__()
+        if self.sample_size != "auto" and self.sample_size < self.n_clusters:
+            raise InputError(
+                f"{mention('sample_size')} is {self.sample_size}, but it must be {self.n_clusters} or more: "
+                "one row for each cluster."
+            )
 
     def most_gathered(self, n_features: int, itemsize: int = 8) -> int:
-        if isinstance(self.sample_size, str):
+        if self.sample_size == "auto":
             return max(min(2**20, _SAMPLE_BYTES // (n_features * itemsize)), 32 * self.n_clusters, 2**12)
         return self.sample_size
 
     def tolerance(self, automatic: float) -> float:
-        return automatic if isinstance(self.tol, str) else self.tol
+        return automatic if self.tol == "auto" else self.tol
 
 
 @dataclass(frozen=True)
@@ -77,27 +94,12 @@ def require_room(n_clusters: int, n_rows: int, n_features: int) -> None:
     """Refuse a number of clusters that the data cannot fill, or that is past the limits."""
     if n_clusters > MOST_CLUSTERS or n_clusters * n_features > MOST_MODEL_VALUES:
         raise InputError(
-            f"n_clusters is {n_clusters:,}, which with {n_features:,} features would need about "
+            f"{mention('n_clusters')} is {n_clusters:,}, which with {n_features:,} features would need about "
             f"{n_clusters * (n_features * 100 + 200) / 1e9:,.1f} GB in every task. The limits are "
             f"{MOST_CLUSTERS:,} clusters and {MOST_MODEL_VALUES:,} values in the centers; ask for fewer."
         )
     if n_clusters > n_rows:
         raise InputError(
-            f"n_clusters is {n_clusters} but the input has {counted(n_rows, 'row')} (n_samples={n_rows}); "
-            f"ask for {n_rows} or fewer."
+            f"{mention('n_clusters')} is {n_clusters} but the input has {counted(n_rows, 'row')} "
+            f"(n_samples={n_rows}); ask for {n_rows} or fewer."
         )
-
-
-def require_count(name: str, value: Any, least: int = 1) -> None:
-    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
-        raise InputError(f"{name} is {value!r}; give a whole number, {least} or more.")
-
-
-def require_amount(name: str, value: Any) -> None:
-    if isinstance(value, bool) or not isinstance(value, Real) or not float(value) >= 0:
-        raise InputError(f"{name} is {value!r}; give a number, 0 or more.")
-
-
-def require_choice(name: str, value: Any, choices: Collection[str]) -> None:
-    if not isinstance(value, str) or value not in choices:
-        raise InputError(f"{name} is {value!r}; choose one of {', '.join(choices)}.")

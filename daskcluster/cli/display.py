@@ -5,18 +5,19 @@ import logging
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import click
 from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from daskcluster.plural import counted
 from daskcluster.redaction import redact
+from daskcluster.wording import counted, printable
 
 if TYPE_CHECKING:
     from daskcluster.jobs.status import Status
+    from daskcluster.pipeline.records import Summary
 
 SHOWN_CLUSTERS = 20
 
@@ -27,7 +28,7 @@ class _Handler(logging.Handler):
         self._show = show
 
     def emit(self, record: logging.LogRecord) -> None:
-        self._show(record, _printable(redact(record.getMessage())))
+        self._show(record, printable(redact(record.getMessage())))
 
 
 @contextmanager
@@ -65,11 +66,11 @@ def _spinner() -> Iterator[Callable[[logging.LogRecord, str], None]]:
         yield show
 
 
-def show_result(summary: dict[str, Any], output: str) -> None:
+def show_result(summary: "Summary", output: str) -> None:
     console = _console()
 
     def say(line: str, style: str | None = None) -> None:
-        console.print(_printable(line), style=style, soft_wrap=True)
+        console.print(printable(line), style=style, soft_wrap=True)
 
     for sentence in summary["preparation"]:
         say(sentence)
@@ -83,7 +84,7 @@ def show_result(summary: dict[str, Any], output: str) -> None:
     say(f"{rows} in {clusters}. In {redact(output)}: {written}")
 
 
-def _cluster_table(summary: dict[str, Any]) -> Table:
+def _cluster_table(summary: "Summary") -> Table:
     clusters = summary["clusters"]
     table = Table(box=box.SIMPLE_HEAD)
     for heading in ("cluster", "rows", "share"):
@@ -94,7 +95,7 @@ def _cluster_table(summary: dict[str, Any]) -> Table:
         clusters = sorted(clusters, key=lambda cluster: -cluster["size"])[:SHOWN_CLUSTERS]
     for each in clusters:
         table.add_row(
-            str(each["cluster"]), f"{each['size']:,}", f"{each['share']:.1%}", _printable(each["traits"])
+            str(each["cluster"]), f"{each['size']:,}", f"{each['share']:.1%}", printable(each["traits"])
         )
     return table
 
@@ -105,14 +106,9 @@ def show_status(status: "Status", as_json: bool) -> None:
         click.echo(json.dumps(fields | status.details))
     else:
         running = " (for {seconds} s, on {host})".format(**status.details) if "host" in status.details else ""
-        click.echo(f"{status.state}: {_printable(status.message)}{running}")
+        click.echo(f"{status.state}: {printable(status.message)}{printable(running)}")
 
 
 def _console(stderr: bool = False) -> Console:
     # Column names are the user's text, not rich's markup.
     return Console(stderr=stderr, markup=False, emoji=False, highlight=False)
-
-
-def _printable(text: str) -> str:
-    """A column name must not steer the terminal, or start a line of its own in a log."""
-    return "".join(character if character.isprintable() else " " for character in text)

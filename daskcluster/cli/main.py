@@ -14,11 +14,12 @@ import click
 from daskcluster import __version__
 from daskcluster.cli.options import Command, settings
 from daskcluster.errors import DaskClusterError
-from daskcluster.jobs.settings import SPECS
+from daskcluster.jobs.job import OPTIONS, PREDICTING
 from daskcluster.redaction import redact
+from daskcluster.wording import printable
 
 if TYPE_CHECKING:
-    from daskcluster.jobs.settings import Job
+    from daskcluster.jobs.job import Job
 
 
 class Interrupted(BaseException):
@@ -35,6 +36,8 @@ class _Commands(click.Group):
         try:
             return super().invoke(context)
         except DaskClusterError as error:
+            from_file = context.invoked_subcommand in ("run", "submit")
+            error.spelling = "job file" if from_file else "command line"
             failure = click.ClickException(redact(str(error)))
             failure.exit_code = error.exit_code  # type: ignore[misc]
             raise failure from None
@@ -60,7 +63,7 @@ def commands() -> None:
 
 @commands.command()
 @click.argument("input", nargs=-1, required=True)
-@settings(SPECS)
+@settings(OPTIONS)
 def fit(**given: Any) -> None:
     """Cluster files, and write labels, a model and a report.
 
@@ -79,7 +82,7 @@ def fit(**given: Any) -> None:
 @commands.command()
 @click.argument("model", metavar="RESULT")
 @click.argument("input", nargs=-1, required=True)
-@settings(name for name, spec in SPECS.items() if spec.predicts)
+@settings(PREDICTING)
 def predict(**given: Any) -> None:
     """Label new rows with the model in a RESULT folder, and report drift.
 
@@ -134,7 +137,7 @@ def submit(job_file: str, date: str | None, **overrides: Any) -> None:
     job, date = _load(job_file, overrides), parse_date(date)
     with display.progress():
         summary = submit.submit(job, date)
-    output = shlex.quote(redact(job.output.replace(DATE, date)))
+    output = shlex.quote(printable(redact(job.output.replace(DATE, date))))
     if summary:
         click.echo(f"{output} already holds this result; nothing to do.")
         raise_on_drift(summary)
@@ -187,13 +190,13 @@ def example(file: str, rows: int, seed: int) -> None:
     from daskcluster.cli.example import write_example
 
     write_example(file, rows, seed)
-    click.echo(f"Wrote {rows:,} people to {file}")
+    click.echo(f"Wrote {rows:,} people to {printable(file)}")
 
 
 def _load(source: str | dict[str, Any], overrides: dict[str, Any] | None = None) -> "Job":
     from daskcluster.jobs.job_file import load_job
 
-    return load_job(source, overrides)
+    return load_job(source, "job file" if isinstance(source, str) else "command line", overrides)
 
 
 def _run(job: "Job", date: str | None) -> None:
@@ -229,6 +232,6 @@ def main() -> NoReturn:
         # An orderly exit would wait for the tasks that are running on threads.
         os._exit(128 + interruption.args[0])
     except Exception:
-        sys.exit(redact(traceback.format_exc()))
+        sys.exit("\n".join(map(printable, redact(traceback.format_exc()).split("\n"))))
     finally:
         gc.freeze()  # spares the last collection, of everything that was imported

@@ -6,8 +6,8 @@ from typing import Any
 
 import click
 
-from daskcluster.jobs import parsing
-from daskcluster.jobs.settings import FIELDS, SPECS
+from daskcluster.jobs.job import OPTIONS
+from daskcluster.options import parsers
 
 ARGUMENTS = ("input", "model")
 
@@ -17,10 +17,11 @@ class Command(click.Command):
 
     def format_options(self, context: click.Context, formatter: click.HelpFormatter) -> None:
         def heading(option: click.Parameter) -> str:
-            return SPECS[option.name].group if option.name in SPECS else "Options"
+            return OPTIONS[option.name].heading if option.name in OPTIONS else "Options"
 
         options = [each for each in self.get_params(context) if isinstance(each, click.Option)]
-        for title, group in groupby(options, heading):
+        titles = list(dict.fromkeys(map(heading, options)))
+        for title, group in groupby(sorted(options, key=lambda each: titles.index(heading(each))), heading):
             with formatter.section(title):
                 formatter.write_dl([record for each in group if (record := each.get_help_record(context))])
 
@@ -37,18 +38,20 @@ def settings(names: Iterable[str]) -> Callable[[Any], Any]:
 
 
 def _option(name: str) -> Callable[[Any], Any]:
-    spec, default = SPECS[name], FIELDS[name].default
+    declared = OPTIONS[name]
     spelled = name.replace("_", "-")
-    if spec.parse is parsing.flag:
-        return click.option(f"--{spelled}/--no-{spelled}", default=None, help=spec.help)
+    if declared.parse is parsers.flag:
+        return click.option(f"--{spelled}/--no-{spelled}", default=None, help=declared.help)
     more: dict[str, Any] = {}
-    if spec.parse is parsing.names:
+    if declared.metavar.endswith((",B", ",...")):
         # Given twice, the lists add up; click alone would forget the first.
         more = {"multiple": True, "callback": lambda _, __, lists: ",".join(lists) if lists else None}
     return click.option(
-        *filter(None, (spec.short, f"--{spelled}")),
-        metavar=spec.metavar,
+        *filter(None, (declared.short, f"--{spelled}")),
+        metavar=declared.metavar,
         required=name == "output",
-        help=spec.help if default in (None, ()) else f"{spec.help} Default: {default}.",
+        help=declared.help
+        if declared.default in (None, (), "")
+        else f"{declared.help} Default: {declared.default}.",
         **more,
     )

@@ -1,3 +1,6 @@
 """Rows spread over threads or workers, and the few verbs that algorithms use on them."""
 
-METRICS = ("euclidean", "cosine")
+from typing import Literal, get_args
+
+Metric = Literal["euclidean", "cosine"]
+METRICS: tuple[Metric, ...] = get_args(Metric)

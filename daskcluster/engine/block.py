@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from dask.sizeof import sizeof
 
-from daskcluster.engine.source import as_matrix
+from daskcluster.engine.inputs.source import as_matrix
 from daskcluster.errors import InputError
 from daskcluster.kernels.data import Data, as_data
 

@@ -13,8 +13,8 @@ from dask.sizeof import sizeof
 from dask.task_spec import DataNode, List, Task, TaskRef
 
 from daskcluster.engine.block import Block
-from daskcluster.engine.plan import TaskPlan
 from daskcluster.engine.reduction import merge
+from daskcluster.engine.task_graph import TaskPlan
 
 _FAN_IN = 8
 _INLINE_BYTES = 100_000

@@ -10,8 +10,8 @@ import psutil
 
 from daskcluster.engine.block import CACHE_BYTES_PER_ROW, Block
 from daskcluster.engine.graphs import OnGraph, on_a_worker
-from daskcluster.engine.plan import TaskPlan, as_lazy
-from daskcluster.engine.source import Source, is_lazy
+from daskcluster.engine.inputs.source import Source, is_lazy
+from daskcluster.engine.task_graph import TaskPlan, as_lazy
 from daskcluster.engine.threads import InProcess, n_threads
 
 # Workers spill at 60% of their limit, and may hold the user's own copy of the rows besides ours.

@@ -10,12 +10,12 @@ from daskcluster.engine import METRICS
 from daskcluster.engine.block import Block
 from daskcluster.engine.gather import Drawn, Picked, draw, expected, pick
 from daskcluster.engine.graphs import OnGraph
+from daskcluster.engine.inputs.source import Source, count_rows
 from daskcluster.engine.placement import place
-from daskcluster.engine.source import Source, count_rows
 from daskcluster.engine.survey import Survey, survey_block
 from daskcluster.engine.threads import InProcess
 from daskcluster.errors import InputError
-from daskcluster.plural import counted
+from daskcluster.wording import counted
 
 MOST_FEATURES = 100_000
 _UNEVEN = 16  # a uniform sample misses rows that weigh more than this many average ones

@@ -1,15 +1,16 @@
 """The BalancedKMeans estimator."""
 
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
-from daskcluster.algorithms.balanced import fit_balanced
-from daskcluster.algorithms.balanced_settings import BalancedSettings
+from daskcluster.algorithms.balanced.fit import fit_balanced
+from daskcluster.algorithms.balanced.model import PricedModel
+from daskcluster.algorithms.balanced.settings import BalancedSettings
 from daskcluster.algorithms.model import Fit
 from daskcluster.algorithms.monitor import Monitor
+from daskcluster.engine.inputs.source import require_fixed_order
 from daskcluster.engine.rows import Rows
-from daskcluster.engine.source import require_fixed_order
 from daskcluster.estimators.base import Clusterer
 from daskcluster.estimators.labelling import label_by_position
 
@@ -73,7 +74,7 @@ class BalancedKMeans(Clusterer):
 
     @property
     def cluster_prices_(self) -> np.ndarray:
-        return np.array(self._fitted().model.prices)
+        return np.array(cast(PricedModel, self._fitted().model).prices)
 
     def _settings(self) -> BalancedSettings:
         return self._as_settings(BalancedSettings)

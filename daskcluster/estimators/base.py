@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import fields
 from numbers import Integral
 from os import PathLike
-from typing import Any, Self
+from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 import pandas as pd
@@ -16,20 +16,23 @@ from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.utils.validation import check_array, check_random_state, validate_data
 
+from daskcluster.algorithms.kmeans.tally import inertia_of
 from daskcluster.algorithms.model import Fit
 from daskcluster.algorithms.monitor import Monitor
-from daskcluster.algorithms.settings import require_count
-from daskcluster.algorithms.tally import inertia_of
+from daskcluster.algorithms.settings import Settings
+from daskcluster.engine.inputs.source import as_source, column_names, is_lazy
 from daskcluster.engine.rows import Rows, open_rows
-from daskcluster.engine.source import as_source, column_names, is_lazy
 from daskcluster.errors import InputError
 from daskcluster.estimators.labelling import map_rows, require_width
 from daskcluster.estimators.progress import showing_progress
-from daskcluster.estimators.storage import save_estimator
+from daskcluster.storage.folder import write_file
+from daskcluster.storage.model_file import pack
 
 
 class Clusterer(ClusterMixin, BaseEstimator, ABC):
     """A subclass declares its parameters, `metric` and `progress` among them, and how to fit rows."""
+
+    _FIT: ClassVar[type[Fit]] = Fit
 
     metric: str
     progress: bool
@@ -65,7 +68,22 @@ class Clusterer(ClusterMixin, BaseEstimator, ABC):
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the fitted model, but not `labels_`, to a file or an fsspec URL that `load_model` opens."""
-        save_estimator(self, self._fitted(), path)
+        fit, parameters = self._fitted(), {}
+        for name, value in self.get_params().items():
+            if np.ndim(value):
+                parameters[name] = np.asarray(value, np.float64)
+            elif not isinstance(value, np.random.RandomState | np.random.Generator):
+                parameters[name] = value.item() if isinstance(value, np.generic) else value
+        ours = (kind for kind in type(self).__mro__ if kind.__module__.startswith("daskcluster."))
+        record = {
+            "estimator": next(ours).__name__,  # a user's subclass cannot be found again
+            "parameters": parameters,
+            "columns": self._columns,
+            "named": hasattr(self, "feature_names_in_"),
+            "model": fit.model.to_record(),
+            "fit": fit.to_record(),
+        }
+        write_file(path, pack(record))
 
     @property
     def cluster_centers_(self) -> np.ndarray:
@@ -114,8 +132,7 @@ class Clusterer(ClusterMixin, BaseEstimator, ABC):
 
     def _seed(self) -> int:
         if isinstance(self.random_state, Integral):
-            require_count("random_state", self.random_state, least=0)
-            return int(self.random_state)
+            return cast(int, Settings.declared()["seed"].read("random_state", self.random_state))
         if isinstance(self.random_state, np.random.Generator):
             return int(self.random_state.integers(2**31))
         return int(check_random_state(self.random_state).randint(2**31))

@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 from sklearn.base import clone
 
-from daskcluster.algorithms.choose_k import Sweep, checked_ks, sweep
+from daskcluster.algorithms.choose_k.sweep import Sweep, checked_ks, sweep
 from daskcluster.estimators.kmeans import KMeans
 from daskcluster.estimators.progress import showing_progress
 

@@ -7,13 +7,13 @@ from typing import Any, Self, cast
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from daskcluster.algorithms.hierarchy import TreeFit, cut, fit_hierarchy
-from daskcluster.algorithms.hierarchy_settings import HierarchySettings, require_level
+from daskcluster.algorithms.hierarchy.fit import TreeFit, cut, fit_hierarchy
+from daskcluster.algorithms.hierarchy.settings import HierarchySettings
+from daskcluster.algorithms.kmeans.tally import labels_of
 from daskcluster.algorithms.model import Fit
 from daskcluster.algorithms.monitor import Monitor
-from daskcluster.algorithms.tally import labels_of
+from daskcluster.engine.inputs.source import is_lazy
 from daskcluster.engine.rows import Rows
-from daskcluster.engine.source import is_lazy
 from daskcluster.errors import InputError
 from daskcluster.estimators.base import Clusterer
 from daskcluster.estimators.labelling import label_by_position, map_rows, relabel
@@ -51,6 +51,8 @@ class HierarchicalClustering(Clusterer):
     ([0, 1, 1], [0, 1, 2])
     """
 
+    _FIT = TreeFit
+
     def __init__(
         self,
         n_clusters: int | None = 2,
@@ -75,7 +77,7 @@ class HierarchicalClustering(Clusterer):
     def cut(self, n_clusters: int | None = None, distance_threshold: float | None = None) -> Self:
         """A fitted estimator for another level of the same tree. The data is not read again."""
         fit = self._tree_fit
-        require_level(n_clusters, distance_threshold)
+        HierarchySettings(n_clusters, distance_threshold=distance_threshold)  # checks them
         if distance_threshold is None and n_clusters and n_clusters > (n_leaves := len(fit.summary.sizes)):
             raise InputError(
                 f"n_clusters is {n_clusters} but the tree has {n_leaves} leaves; ask for {n_leaves} or "

@@ -6,15 +6,16 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
-from daskcluster.algorithms.kmeans import fit_kmeans
-from daskcluster.algorithms.macqueen import continue_stream
+from daskcluster.algorithms.kmeans.fit import fit_kmeans
+from daskcluster.algorithms.kmeans.macqueen import continue_stream
+from daskcluster.algorithms.kmeans.run import Run
+from daskcluster.algorithms.kmeans.settings import KMeansSettings
+from daskcluster.algorithms.kmeans.tally import labels_of
 from daskcluster.algorithms.model import Fit
 from daskcluster.algorithms.monitor import Monitor
-from daskcluster.algorithms.run import Run
-from daskcluster.algorithms.settings import KMeansSettings, require_room
-from daskcluster.algorithms.tally import labels_of
+from daskcluster.algorithms.settings import require_room
+from daskcluster.engine.inputs.source import is_lazy
 from daskcluster.engine.rows import Rows
-from daskcluster.engine.source import is_lazy
 from daskcluster.errors import InputError
 from daskcluster.estimators.base import Clusterer
 from daskcluster.estimators.labelling import map_rows

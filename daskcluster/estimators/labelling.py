@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from daskcluster.engine.source import as_matrix, column_names, is_lazy, require_fixed_order, whole_rows
+from daskcluster.engine.inputs.source import as_matrix, column_names, is_lazy, require_fixed_order, whole_rows
 from daskcluster.engine.threads import in_parallel, shares
 from daskcluster.errors import InputError
-from daskcluster.plural import counted
+from daskcluster.wording import counted
 
 RowFunction = Callable[[np.ndarray, int, Sequence[str] | None], np.ndarray]
 

@@ -4,13 +4,14 @@ import io
 import threading
 import time
 import zipfile
+from collections.abc import Mapping
 
 import numpy as np
 
 from daskcluster.algorithms.monitor import State
-from daskcluster.jobs.storage import Folder
+from daskcluster.storage.folder import Folder
 
-FORMAT = 1
+FORMAT = 2
 NAME = "checkpoint.npz"
 # Seconds between writes, at least. A run shorter than this writes none.
 INTERVAL = 2.0
@@ -21,10 +22,11 @@ _MOST_TIME = 0.05
 class Checkpoint:
     """One file holds all the states, so that any file that exists is a consistent set."""
 
-    def __init__(self, folder: Folder, key: str) -> None:
-        """`key` names the data, settings and code; the states of another key are ignored."""
+    def __init__(self, folder: Folder, keys: Mapping[int, str]) -> None:
+        """`keys` name the data and the settings, by format; the states of another key are ignored."""
         self._folder = folder
-        self._key = f"{FORMAT} {key}"
+        self._keys = {f"{format} {key}" for format, key in keys.items()}
+        self._key = f"{FORMAT} {keys[FORMAT]}"
         self._states = self._read()
         self._changed = False
         self._due = time.monotonic() + INTERVAL
@@ -65,7 +67,7 @@ class Checkpoint:
             return states
         try:
             with np.load(io.BytesIO(data), allow_pickle=False) as archive:
-                if str(archive["key"]) == self._key:
+                if str(archive["key"]) in self._keys:
                     for entry in set(archive.files) - {"key"}:
                         name, _, field = entry.rpartition("/")
                         states.setdefault(name, {})[field] = archive[entry]

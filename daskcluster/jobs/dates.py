@@ -4,7 +4,7 @@ import re
 
 from daskcluster.jobs.job_file import DATE
 from daskcluster.jobs.output import Output
-from daskcluster.jobs.storage import Folder
+from daskcluster.storage.folder import Folder
 
 
 def dated_outputs(pattern: str) -> dict[str, Output]:

@@ -8,15 +8,17 @@ from typing import Any
 
 from daskcluster.errors import DaskClusterError, UnreachableError
 from daskcluster.redaction import redact
+from daskcluster.wording import Spelling, mention
 
 
 @contextmanager
-def explained() -> Iterator[None]:
+def explained(spelling: Spelling | None = None) -> Iterator[None]:
     """Raise a DaskClusterError for every failure that is not a fault of ours."""
     try:
         yield
     except Exception as error:
         if known := explain(error):
+            known.spelling = spelling or known.spelling
             raise known from None  # the causes are other libraries' errors, which quote URLs whole
         trace = "".join(traceback.format_exception(error))
         if redact(trace) != trace:
@@ -29,10 +31,12 @@ def explained() -> Iterator[None]:
 def explain(error: BaseException) -> DaskClusterError | None:
     message = redact(str(error))
     if isinstance(error, DaskClusterError):
-        error.args = (message,)
+        error.args = (redact(error.message),)
         return error
     if isinstance(error, MemoryError):
-        return DaskClusterError(f"Out of memory ({message}). Lower sample_size, or use a larger machine.")
+        return DaskClusterError(
+            f"Out of memory ({message}). Lower {mention('sample_size')}, or use a larger machine."
+        )
     if isinstance(error, _loaded("distributed", "KilledWorker")):
         return DaskClusterError(
             "Workers died several times on one task, most likely for lack of memory. Give each worker "

@@ -12,8 +12,9 @@ from typing import Any
 import yaml
 
 from daskcluster.errors import InputError
-from daskcluster.jobs.settings import Job, make_job
+from daskcluster.jobs.job import Job, make_job
 from daskcluster.redaction import redact
+from daskcluster.wording import Spelling
 
 DATE = "{date}"
 MOST_BYTES = 2**22
@@ -21,7 +22,7 @@ MOST_BYTES = 2**22
 JobSource = str | os.PathLike[str] | Mapping[str, Any]
 
 
-def load_job(source: JobSource, overrides: Mapping[str, Any] | None = None) -> Job:
+def load_job(source: JobSource, spelling: Spelling, overrides: Mapping[str, Any] | None = None) -> Job:
     """The job of a file or a dict, with absolute paths that may still hold `{date}`."""
     if isinstance(source, Mapping):
         given, base = dict(source), Path.cwd()
@@ -33,7 +34,7 @@ def load_job(source: JobSource, overrides: Mapping[str, Any] | None = None) -> J
         given |= {"workers": None, "memory_limit": None}
     if "workers" in overrides:
         given |= {"scheduler": None}
-    job = make_job(given | overrides)
+    job = make_job(given | overrides, spelling)
     for path in filter(None, (*job.input, job.output, job.previous, job.model)):
         if re.search(r"\b(s3a?|gc?s)://[^/]*[:@]", path):
             # These take the keys for a part of the bucket's name, and repeat them in their errors.

@@ -18,7 +18,7 @@ from typing import Any
 import psutil
 
 from daskcluster.errors import UnreachableError
-from daskcluster.jobs.storage import Folder, to_json
+from daskcluster.storage.folder import Folder, to_json
 
 LIFETIME = 30.0
 RENEW_EVERY = 2.0

@@ -5,21 +5,32 @@ there on the publish is a list of steps that can be repeated, so that any later 
 summary goes first and comes back last, and a result is complete exactly while it is there.
 """
 
+import json
+import re
 from collections.abc import Iterable
-from typing import Any
+from typing import TYPE_CHECKING, cast
 
 from daskcluster.errors import InputError
 from daskcluster.jobs.lease import Lease
-from daskcluster.jobs.storage import Folder
+from daskcluster.pipeline.records import CLUSTERS, FORMAT, MODEL, SUMMARY, Summary
+from daskcluster.storage.folder import Folder
+from daskcluster.storage.paths import name_of
+from daskcluster.tables.labels.options import FORMATS
 
-FORMAT = 1
-SUMMARY, MODEL, CLUSTERS, REPORT = "summary.json", "model.npz", "clusters.csv", "report.html"
+if TYPE_CHECKING:
+    from daskcluster.pipeline.table_model import TableModel
+
 STATE = ".daskcluster"
-_MANIFEST = "manifest.json"
+_MANIFEST, _MANIFEST_FORMAT = "manifest.json", 1
 
-Summary = dict[str, Any]
-# What other runs rely on in a summary.
-ENTRIES = {"kind": str, "run": str, "files": list, "settings": dict, "highest_id": int, "fingerprint": str}
+# What other runs rely on in a summary. Formats 1 and 2 both have these.
+ENTRIES: dict[str, type | tuple[type, ...]] = {
+    **dict.fromkeys(("kind", "run", "fingerprint", "input_fingerprint"), str),
+    **dict.fromkeys(("files", "clusters", "preparation", "notes"), list),
+    **dict.fromkeys(("rows", "n_clusters", "highest_id"), int),
+    "settings": dict,
+    "basis_fingerprint": (str, type(None)),
+}
 
 
 class Output:
@@ -32,35 +43,65 @@ class Output:
 
     def summary(self) -> Summary | None:
         """The summary of the complete result here, if there is one."""
-        summary = self.folder.read_json(SUMMARY)
-        if not summary or "daskcluster_format" not in summary:
+        data = self.folder.read(SUMMARY)
+        if data is None:
             return None
-        if summary["daskcluster_format"] != FORMAT:
+        try:
+            summary = json.loads(data)
+        except ValueError:
+            raise self._damaged("it is cut short, or is not JSON") from None
+        if not isinstance(summary, dict) or "daskcluster_format" not in summary:
+            if SUMMARY in self._published():
+                raise self._damaged("it has no daskcluster_format")
+            return None  # a file of the user's
+        if summary["daskcluster_format"] not in range(1, FORMAT + 1):
             raise InputError(
                 f"{self.folder / SUMMARY} has format {summary['daskcluster_format']}, and this version of "
-                f"daskcluster reads format {FORMAT}; upgrade daskcluster."
+                f"daskcluster reads formats up to {FORMAT}; upgrade daskcluster."
             )
         for name, kind in ENTRIES.items():
-            if not isinstance(summary.get(name), kind):
-                raise InputError(
-                    f"{self.folder / SUMMARY} is damaged: it has no {name}. Restore or delete it."
-                )
+            if not isinstance(summary.get(name, ...), kind):
+                raise self._damaged(f"it has no {name}")
+        if "drift" in summary and not {"detected", "verdict"} <= set(summary["drift"] or ()):
+            raise self._damaged("its drift is incomplete")
+        return cast(Summary, summary)
+
+    def fit_summary(self, option: str) -> Summary:
+        """The summary of the complete fit that an option says is here."""
+        summary = self.summary()
+        if not summary or summary["kind"] != "fit":
+            found = "only labels, and no model" if summary else f"no complete result, as it has no {SUMMARY}"
+            raise InputError(f"{option} is {self}, which holds {found}. Give a folder that `fit` wrote.")
         return summary
+
+    def model(self) -> "TableModel":
+        from daskcluster.pipeline.table_model import TableModel  # slow to import
+
+        data = self.folder.read(MODEL) if self.summary() else None
+        if data is None:
+            raise InputError(f"{self} is not a complete fit: it lacks {SUMMARY} or {MODEL}.")
+        return TableModel.from_bytes(data, str(self.folder / MODEL))
 
     def is_tidy(self) -> bool:
         """Whether no run is at work here, or has left anything behind."""
         return set(self.state.names()) <= {_MANIFEST}
 
     def is_intact(self, summary: Summary) -> bool:
-        """Whether nobody has deleted a part of the result since."""
-        return set(summary["files"]) <= set(self._present(summary["files"]))
+        """Whether no file of the result has been deleted or cut short since."""
+        manifest = self.state.read_json(_MANIFEST) or {}
+        # Format 1 has the sizes in its manifest only.
+        sizes = summary.get(
+            "file_sizes", manifest["files"] if manifest.get("attempt") == summary["run"] else {}
+        )
+        present = self._present(summary["files"])
+        return all(present.get(name, -1) >= sizes.get(name, 0) for name in set(summary["files"]) - {SUMMARY})
 
     def own_files(self) -> set[str]:
         """The files here that a run of ours wrote."""
         if summary := self.summary():
             return {*summary["files"], SUMMARY}
         # With no summary to vouch for them, a name is not enough: it may have been used again since.
-        written = (self.state.read_json(_MANIFEST) or {}).get("files", {})
+        written = self._published()
         return {name for name, size in self._present(written).items() if written.get(name) == size}
 
     def refuse_to_clobber(self, names: Iterable[str]) -> None:
@@ -71,18 +112,34 @@ class Output:
                 "Move it, or choose another output folder."
             )
 
+    def refuse_inputs(self, names: Iterable[str], folder_pattern: str | None = None) -> None:
+        """Raise if an input file lies where results are written: here, or in folders that match a regex."""
+        here = re.escape(name_of(self.folder.fs, self.folder.path).rstrip("/"))
+        entries = "|".join(map(re.escape, [*(f"labels.{each}" for each in FORMATS), CLUSTERS, SUMMARY]))
+        shape = re.compile(f"{folder_pattern or here}/({entries})(/|$)")
+        for name in filter(shape.match, names):
+            raise InputError(
+                f"The input {name} lies where this job writes its results. "
+                "Choose an output folder outside the input."
+            )
+
     def staging(self, token: str) -> Folder:
         return self.state / f"attempt-{token}"
 
-    def publish(self, lease: Lease) -> None:
-        """Make the lease holder's staged files the result."""
-        files = self.staging(lease.token).sizes()
+    def publish(self, lease: Lease, summary: Summary) -> Summary:
+        """Make the lease holder's staged files the result. Returns the summary, which now lists them."""
+        staging = self.staging(lease.token)
+        summary["run"], summary["file_sizes"] = lease.token, staging.sizes()
+        summary["files"] = [*summary["file_sizes"], SUMMARY]
+        staging.write_json(SUMMARY, dict(summary))
+        files = summary["file_sizes"] | staging.sizes(SUMMARY)
         self.refuse_to_clobber(files)
         obsolete = sorted(self.own_files() - set(files))
         lease.confirm()
-        manifest = {"format": FORMAT, "attempt": lease.token, "files": files, "obsolete": obsolete}
+        manifest = {"format": _MANIFEST_FORMAT, "attempt": lease.token, "files": files, "obsolete": obsolete}
         self.state.write_json(_MANIFEST, manifest)
         self.finish_publish(lease)
+        return summary
 
     def is_publishing(self) -> bool:
         manifest = self.state.read_json(_MANIFEST)
@@ -115,6 +172,15 @@ class Output:
             for name in attempts:
                 (self.state / name).remove_all()
 
+    def _published(self) -> dict[str, int]:
+        """The sizes of the files that the last publish moved here."""
+        return (self.state.read_json(_MANIFEST) or {}).get("files", {})
+
+    def _damaged(self, reason: str) -> InputError:
+        return InputError(
+            f"{self.folder / SUMMARY} is damaged: {reason}. Restore it, or delete it and run its job again."
+        )
+
     def _present(self, names: Iterable[str]) -> dict[str, int]:
         """The files that are in fact under the same entries as `names`. Only those are ever deleted."""
         entries = {name.split("/")[0] for name in names} & set(self.folder.names())
@@ -122,4 +188,6 @@ class Output:
 
 
 def stopped_on_drift(summary: Summary) -> bool:
-    return bool(summary["settings"]["fail_on_drift"] and summary.get("drift", {}).get("detected"))
+    return bool(
+        summary["settings"].get("fail_on_drift") and "drift" in summary and summary["drift"]["detected"]
+    )

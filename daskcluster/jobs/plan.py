@@ -3,27 +3,39 @@
 import hashlib
 import json
 import os
-import re
+from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
-from typing import NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from daskcluster.errors import InputError
+from daskcluster.jobs import checkpoint
 from daskcluster.jobs.dates import any_date, dated_outputs
-from daskcluster.jobs.fitting import check_method
+from daskcluster.jobs.job import OPTIONS, Job
 from daskcluster.jobs.job_file import DATE
-from daskcluster.jobs.output import CLUSTERS, MODEL, REPORT, SUMMARY, Output, Summary, stopped_on_drift
-from daskcluster.jobs.settings import RUNNING, SPECS, Job
-from daskcluster.jobs.storage import Folder
+from daskcluster.jobs.output import Output, stopped_on_drift
+from daskcluster.pipeline.recipe import Recipe
+from daskcluster.pipeline.records import CLUSTERS, MODEL, REPORT, SUMMARY, Summary
 from daskcluster.redaction import redact_all
-from daskcluster.tables.files import File, list_files
-from daskcluster.tables.options import FORMATS, FeatureOptions, LabelOptions, ReadOptions
-from daskcluster.tables.storage import name_of
+from daskcluster.storage.folder import Folder
+from daskcluster.storage.paths import name_of
+from daskcluster.tables.labels.options import LabelOptions
+from daskcluster.tables.sources.files import File, list_files
+from daskcluster.wording import mention
+
+if TYPE_CHECKING:
+    from daskcluster.pipeline.table_model import TableModel
 
 # Up to this size, local input is known by its content, so that a copy or a second export is the same input.
 HASHED_BYTES = 2**26
-# Like the settings of RUNNING, these change nothing in the labels.
-_INCIDENTAL = ("input", "output", "previous", "model", "overwrite", "fail_on_drift")
-_LABELS = [f"labels.{format}" for format in FORMATS]
+_FORMAT_1_DEFAULTS: dict[str, object] = {
+    "exclude": [],
+    "missing": "mean",
+    "na_values": [],
+    "algorithm": "auto",
+    "metric": "euclidean",
+    "seed": 0,
+}
 
 
 class Basis(NamedTuple):
@@ -35,9 +47,8 @@ class Basis(NamedTuple):
 
 class Plan:
     def __init__(self, job: Job, date: str) -> None:
-        check_method(job)
-        for options in (ReadOptions, FeatureOptions):
-            job.options(options)  # they check themselves
+        if not job.previous and DATE not in job.output:
+            Recipe(job.given)  # checks the options; with a previous result, that waits for what it passes on
         self.date = date
         self.job = replace(
             job,
@@ -47,11 +58,11 @@ class Plan:
         self.output = Output(self.job.output)
         self._pattern = job.output
         self.kind = "predict" if job.model else "fit"
-        self.basis_key = "model" if job.model else "previous"
+        self.basis_key: Literal["model", "previous"] = "model" if job.model else "previous"
         self._basis_path = job.model or job.previous or (job.output if DATE in job.output else None)
         self.files = list_files(self.job.input, ignore=self.job.output)
         self._refuse_own_results()
-        self.settings = json.loads(json.dumps(redact_all(self.job.values())))
+        self.settings = _as_stored({**self.job.own_options(), **job.given})
         self.input_fingerprint = _fingerprint_input(self.files)
         self.fingerprint = hash_of([self.kind, self.input_fingerprint, _decisive(self.settings)])
 
@@ -64,9 +75,9 @@ class Plan:
         if difference and not self.job.overwrite:
             raise InputError(
                 f"{self.output} holds a different result ({difference}). "
-                "Pass --overwrite to replace it, or choose another output."
+                f"Pass {mention('overwrite', True)} to replace it, or choose another output."
             )
-        labels = [f"labels.{self.job.options(LabelOptions).format_for(self.files[0])}"]
+        labels = [f"labels.{LabelOptions.among(self.job.given).format_for(self.files[0].untyped)}"]
         self.output.refuse_to_clobber(
             [*labels, SUMMARY, *([] if self.job.model else [MODEL, CLUSTERS, REPORT])]
         )
@@ -86,7 +97,7 @@ class Plan:
             for date, output in dated_outputs(path).items()
             if date < self.date or (date == self.date and self.job.model)
         ]
-        recorded = (self.output.summary() or {}).get(self.basis_key)
+        recorded = own.get(self.basis_key) if (own := self.output.summary()) else None
         for output in sorted(earlier, key=lambda output: str(output) != recorded):
             summary = output.summary()
             if summary and summary["kind"] == "fit" and not stopped_on_drift(summary):
@@ -109,11 +120,28 @@ class Plan:
         summaries = self.output.folder.each(Output.summary, dated.values())
         return {summary["highest_id"] for summary in summaries if summary and summary["kind"] == "fit"}
 
-    def next_fit(self) -> Output | None:
-        """The job's nearest later result, whose ids a date before all others takes over."""
+    def relative(self) -> "TableModel | None":
+        """With no earlier date to follow: the model whose ids to take, this date's own or the next one's."""
         dated = dated_outputs(self._pattern) if DATE in self._pattern else {}
-        later = (dated[date] for date in sorted(dated) if date > self.date)
-        return next((output for output in later if (output.summary() or {}).get("kind") == "fit"), None)
+        for date in sorted(date for date in dated if date >= self.date):
+            if (summary := dated[date].summary()) and summary["kind"] == "fit":
+                if date > self.date:
+                    return dated[date].model()
+                with suppress(InputError):  # a damaged model may be the reason for this run
+                    return dated[date].model()
+        return None
+
+    def checkpoint_keys(self, recipe: Recipe, basis: Basis | None) -> dict[int, str]:
+        """What a checkpoint of this very fit is marked with, by its format."""
+        options, followed = _as_stored(recipe.options), basis and basis.summary["run"]
+        # Format 1 listed some defaults too, and left out a k that was inherited.
+        listed = _FORMAT_1_DEFAULTS | options
+        if "n_clusters" in recipe.inherited:
+            del listed["n_clusters"]
+        return {
+            checkpoint.FORMAT: hash_of([self.input_fingerprint, _decisive(options), followed]),
+            1: f"0.1.0 {hash_of([self.kind, self.input_fingerprint, listed])} {followed}",
+        }
 
     def require_same_input(self) -> None:
         before = {(file.name, file.size, file.version) for file in self.files}
@@ -125,12 +153,7 @@ class Plan:
 
     def _named_basis(self, path: str) -> Basis:
         output = Output(path)
-        summary = output.summary()
-        if not summary or summary["kind"] != "fit":
-            found = "only labels, and no model" if summary else f"no complete result, as it has no {SUMMARY}"
-            raise InputError(
-                f"{self.basis_key} is {output}, which holds {found}. Give a folder that `fit` wrote."
-            )
+        summary = output.fit_summary(self.basis_key)
         if self.job.model and self._is_output(path):
             raise InputError(f"The labels would replace the model in {output}; choose another output.")
         return Basis(output, summary)
@@ -144,49 +167,70 @@ class Plan:
         """How the result that is there differs from this run's, if it does."""
         if summary["kind"] != self.kind:
             return f"it comes from {summary['kind']}"
-        ours, theirs = _decisive(self.settings), _decisive(summary["settings"])
+        # What the result inherited, this run would inherit too, unless it says otherwise.
+        unspoken = set(summary.get("inherited", ())) - set(self.settings)
+        ours = _decisive(self.settings)
+        theirs = _decisive(
+            {name: value for name, value in summary["settings"].items() if name not in unspoken}
+        )
         for name in ours | theirs:
             if ours.get(name) != theirs.get(name):
-                return f"{name} was {theirs.get(name, 'not set')} and is now {ours.get(name, 'not set')}"
+                was, now = theirs.get(name, "not set"), ours.get(name, "not set")
+                return f"{mention(name)} was {was} and is now {now}"
         if summary["input_fingerprint"] != self.input_fingerprint:
             return "its input was another, or has changed since"
         # Once the drift is accepted, a scheduler that runs the date again as usual should succeed.
-        drifted = summary.get("drift", {}).get("detected") and not summary["drift_accepted"]
+        drifted = "drift" in summary and summary["drift"]["detected"] and not summary.get("drift_accepted")
         if drifted and self.job.fail_on_drift != stopped_on_drift(summary):
-            return f"it has drifted, and fail_on_drift was {not self.job.fail_on_drift}"
+            return f"it has drifted, and {mention('fail_on_drift')} was {not self.job.fail_on_drift}"
         if not self._has_same_basis(summary):
             return f"it was made with another {'model' if self.job.model else 'previous result'}"
         return None
 
     def _has_same_basis(self, summary: Summary) -> bool:
         path, recorded = self._basis_path, summary["basis_fingerprint"]
-        if path and DATE in path:
+        if path is None:
+            return recorded is None
+        if DATE in path:
             # A retry must not fail because other dates have come, gone or been redone since.
             if recorded is None or not self.job.overwrite:
                 return True
-        elif path and self._is_output(path):
+            path = next(
+                (
+                    each.folder.url
+                    for each in dated_outputs(path).values()
+                    if str(each) == summary.get(self.basis_key)
+                ),
+                None,
+            )
+        elif self._is_output(path):
             return True
-        basis = self.basis()
-        return recorded == (basis and basis.summary["fingerprint"])
+        basis = Output(path).summary() if path else None
+        if basis is None:  # that it has been cleared away since does not make this result another
+            return recorded is not None
+        return recorded == basis["fingerprint"]
 
     def _refuse_own_results(self) -> None:
         folder = Folder.at(self._pattern)
         if folder.has(""):
             raise InputError(f"The output {folder} is a file; name a folder, which need not exist.")
-        entries = "|".join(map(re.escape, [*_LABELS, CLUSTERS, SUMMARY]))
-        shape = re.compile(f"{any_date(name_of(folder.fs, folder.path).rstrip('/'))}/({entries})(/|$)")
-        for file in self.files:
-            if shape.match(file.name):
-                raise InputError(
-                    f"The input {file.name} lies where this job writes its results. "
-                    "Choose an output folder outside the input."
-                )
+        dated = any_date(name_of(folder.fs, folder.path).rstrip("/"))
+        self.output.refuse_inputs((file.name for file in self.files), dated)
 
 
-def _decisive(settings: dict) -> dict:
-    """The settings that the result depends on."""
-    unimportant = {*_INCIDENTAL, *(name for name, spec in SPECS.items() if spec.group == RUNNING)}
-    return {name: value for name, value in settings.items() if name not in unimportant}
+def _as_stored(options: Mapping[str, object]) -> dict[str, object]:
+    """As they read back from summary.json."""
+    return json.loads(json.dumps(redact_all(dict(options))), parse_constant=lambda _: None)
+
+
+def _decisive(settings: Mapping[str, object]) -> dict[str, object]:
+    """The stored settings that the result depends on, apart from those at their defaults."""
+    defaults = _as_stored({name: each.default for name, each in OPTIONS.items()})
+    return {
+        name: value
+        for name, value in settings.items()
+        if name not in Job.declared() and value != defaults.get(name)
+    }
 
 
 def _fingerprint_input(files: list[File]) -> str:

@@ -2,23 +2,20 @@
 
 import datetime
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING
 
-from daskcluster import __version__
 from daskcluster.errors import DriftError, InputError
 from daskcluster.jobs import checkpoint, status
-from daskcluster.jobs.checkpoint import Checkpoint
-from daskcluster.jobs.cluster import connect
 from daskcluster.jobs.failures import explained
+from daskcluster.jobs.job import Job
 from daskcluster.jobs.job_file import JobSource, load_job, parse_date
 from daskcluster.jobs.lease import Lease
-from daskcluster.jobs.output import SUMMARY, Output, Summary, stopped_on_drift
+from daskcluster.jobs.output import Output, stopped_on_drift
 from daskcluster.jobs.plan import Plan
-from daskcluster.jobs.settings import Job
-from daskcluster.jobs.supervisor import Supervisor
-from daskcluster.redaction import redact_all
+from daskcluster.pipeline.records import Summary
+from daskcluster.wording import Spelling, mention
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -49,15 +46,18 @@ def run_job(
     UnreachableError
         The cluster or the storage did not answer, or another run holds the output. Retrying resumes.
     """
-    with explained():
-        summary = produce(load_job(job), parse_date(date), client)
-    raise_on_drift(summary)
+    spelling: Spelling = "python" if isinstance(job, Mapping) else "job file"
+    with explained(spelling):
+        summary = produce(load_job(job, spelling), parse_date(date), client)
+        raise_on_drift(summary)
     return summary
 
 
 def raise_on_drift(summary: Summary) -> None:
     if stopped_on_drift(summary):
-        raise DriftError(f"{summary['drift']['verdict']} The result is written, and fail_on_drift is set.")
+        raise DriftError(
+            f"{summary['drift']['verdict']} That is an error, as {mention('fail_on_drift')} is set."
+        )
 
 
 def produce(
@@ -67,20 +67,20 @@ def produce(
 
     `on_start` is for a submitted job. It is called once `status` can tell what becomes of the run.
     """
-    with explained():
+    with explained(job.spelling):
         plan = Plan(job, date)
         output = plan.output
         if output.is_tidy() and (summary := plan.finished_result()):
             return _as_it_is(output, summary)
-        with _holding(output, attended=on_start is None) as lease:
-            output.finish_publish(lease)
-            output.discard_attempts(lease)
+        with holding(output, on_start is None, job.spelling) as lease:
             if summary := plan.finished_result():
                 _as_it_is(output, summary)
             else:
                 if on_start:
                     on_start()
-                summary = _attempt(plan, lease, client)
+                from daskcluster.jobs.attempt import attempt  # slow to import
+
+                summary = attempt(plan, lease, client)
             output.state.remove(checkpoint.NAME)
         return summary
 
@@ -90,33 +90,8 @@ def _as_it_is(output: Output, summary: Summary) -> Summary:
     return summary
 
 
-def _attempt(plan: Plan, lease: Lease, client: "Client | None") -> Summary:
-    from daskcluster.jobs.work import prepare  # slow to import, and not needed when there is nothing to do
-
-    output, staging = plan.output, plan.output.staging(lease.token)
-    basis = plan.basis()
-    work = prepare(plan, basis, staging)
-    saved = Checkpoint(output.state, f"{__version__} {plan.fingerprint} {basis and basis.summary['run']}")
-    if saved.resumed:
-        log.info("Resuming from the checkpoint of an earlier run.", extra={"notice": True})
-    supervisor = Supervisor(output.state, lease, saved)
-    with connect(plan.job, client) as scheduler:
-        staging.make()
-        scheduler.require_access(staging)
-        try:
-            summary = supervisor.run(lambda: work(supervisor), scheduler)
-        except Exception:
-            plan.require_same_input()  # a file that changes under a reader fails in many ways
-            raise
-    plan.require_same_input()
-    summary |= {"run": lease.token, "resumed": saved.resumed, "ran_on": redact_all(scheduler.describe())}
-    staging.write_json(SUMMARY, summary)
-    output.publish(lease)
-    return summary
-
-
 @contextmanager
-def _holding(output: Output, attended: bool) -> Iterator[Lease]:
+def holding(output: Output, attended: bool, spelling: Spelling = "python") -> Iterator[Lease]:
     """Hold the output's lease, and leave behind only what `status` and the next run need."""
     is_new = output.folder.is_local and not output.folder.fs.exists(output.folder.path)
     try:
@@ -124,6 +99,8 @@ def _holding(output: Output, attended: bool) -> Iterator[Lease]:
             output.state.remove_drafts()
             output.state.remove(status.FAILURE)
             try:
+                output.finish_publish(lease)
+                output.discard_attempts(lease)
                 yield lease
             except BaseException as error:
                 with suppress(Exception):
@@ -132,7 +109,7 @@ def _holding(output: Output, attended: bool) -> Iterator[Lease]:
                 if not (attended and isinstance(error, InputError)):
                     with suppress(Exception):
                         lease.check()
-                        status.record_failure(output.state, error)
+                        status.record_failure(output.state, error, spelling)
                 raise
             output.discard_attempts(lease)
             output.state.remove(status.CANCEL)

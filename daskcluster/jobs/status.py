@@ -9,9 +9,9 @@ from daskcluster.errors import DaskClusterError, DriftError, InputError, Unreach
 from daskcluster.jobs import lease
 from daskcluster.jobs.failures import explain
 from daskcluster.jobs.output import Output, stopped_on_drift
-from daskcluster.jobs.storage import Folder
-from daskcluster.plural import counted
 from daskcluster.redaction import redact
+from daskcluster.storage.folder import Folder
+from daskcluster.wording import Spelling, counted, spell
 
 FAILURE, CANCEL = "failure.json", "cancel.json"
 POLL_EVERY = 0.5
@@ -92,7 +92,7 @@ def cancel_requested(state: Folder, token: str) -> bool:
     return (state.read_json(CANCEL) or {}).get("token") == token
 
 
-def record_failure(state: Folder, error: BaseException) -> None:
+def record_failure(state: Folder, error: BaseException, spelling: Spelling) -> None:
     known = explain(error)
     if not isinstance(error, Exception):
         known = Cancelled("The job was interrupted. The same command resumes it.")
@@ -100,7 +100,9 @@ def record_failure(state: Folder, error: BaseException) -> None:
         FAILURE,
         {
             "state": "cancelled" if isinstance(known, Cancelled) else "failed",
-            "message": str(known) if known else redact(f"{type(error).__name__}: {error}"),
+            "message": spell(known.message, spelling)
+            if known
+            else redact(f"{type(error).__name__}: {error}"),
             "exit_code": known.exit_code if known else 1,
         },
     )

@@ -8,11 +8,11 @@ import dask
 from distributed import Event, fire_and_forget, get_worker, secede
 
 from daskcluster.errors import InputError, UnreachableError
-from daskcluster.jobs.cluster import connect, open_client
 from daskcluster.jobs.failures import explained
-from daskcluster.jobs.output import Summary
+from daskcluster.jobs.job import Job
 from daskcluster.jobs.run import produce
-from daskcluster.jobs.settings import Job
+from daskcluster.jobs.scheduler import connect, open_client
+from daskcluster.pipeline.records import Summary
 
 # Long enough to list a large input, and to outwait the lease of a run that died.
 START_TIMEOUT = 120

@@ -15,10 +15,10 @@ from typing import TypeVar
 from daskcluster.algorithms.monitor import Monitor, State, progress_line
 from daskcluster.errors import DaskClusterError, InputError, UnreachableError
 from daskcluster.jobs.checkpoint import Checkpoint
-from daskcluster.jobs.cluster import Cluster, Threads
 from daskcluster.jobs.lease import Lease
+from daskcluster.jobs.scheduler import RemoteScheduler, Threads
 from daskcluster.jobs.status import Cancelled, cancel_requested
-from daskcluster.jobs.storage import Folder
+from daskcluster.storage.folder import Folder
 
 LOOK_EVERY = 1.0
 LOG_EVERY = 10.0
@@ -52,7 +52,7 @@ class Supervisor(Monitor):
     def load(self, name: str) -> State | None:
         return self._checkpoint.load(name)
 
-    def run(self, work: Callable[[], T], scheduler: Threads | Cluster) -> T:
+    def run(self, work: Callable[[], T], scheduler: Threads | RemoteScheduler) -> T:
         outcome: Future[T] = Future()
 
         def do_work() -> None:

@@ -1,1 +1,1 @@
-"""What a result says about its clusters: the digest of the labelled rows, and the page made from it."""
+"""report.html: one page that shows a result."""

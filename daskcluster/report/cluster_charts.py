@@ -4,10 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from daskcluster.report.digest import sampling_keys
+from daskcluster.drift.records import ClusterDrift
+from daskcluster.profiles.digest import sampling_keys
+from daskcluster.profiles.traits import Contrast
+from daskcluster.report.content import Content
 from daskcluster.report.figure import FAINT, INK, Figure, axis, color, figure, literal, rounded
-from daskcluster.report.result import Result
-from daskcluster.report.traits import Contrast
 
 HEAT_MAP_FEATURES = 24
 WRITTEN_CLUSTERS = 14  # Up to this many, each cell of the heat map has room for its value.
@@ -17,7 +18,7 @@ NAMED_CLUSTERS = 40
 DIVERGING = [[0, "#2c66b1"], [0.25, "#93b7e0"], [0.5, "#f6f7f8"], [0.75, "#f2ab7e"], [1, "#c8482b"]]
 
 
-def sizes_chart(result: Result, shown: np.ndarray) -> Figure:
+def sizes_chart(result: Content, shown: np.ndarray) -> Figure:
     ids = result.ids[shown].tolist()
     bars = {
         "type": "bar",
@@ -29,7 +30,7 @@ def sizes_chart(result: Result, shown: np.ndarray) -> Figure:
     return figure([bars], 220, xaxis=cluster_axis(), yaxis=axis("Rows"), bargap=0.15)
 
 
-def heat_map(result: Result, contrast: Contrast, shown: np.ndarray) -> Figure:
+def heat_map(result: Content, contrast: Contrast, shown: np.ndarray) -> Figure:
     features = np.argsort(-contrast.separation, kind="stable")[:HEAT_MAP_FEATURES]
     written = len(shown) <= WRITTEN_CLUSTERS
     columns = [str(cluster) for cluster in result.ids[shown]]
@@ -67,7 +68,7 @@ def heat_map(result: Result, contrast: Contrast, shown: np.ndarray) -> Figure:
     return figure([cells], height, xaxis=cluster_axis(side="top", ticks=""), yaxis=names)
 
 
-def picture(result: Result, shown: np.ndarray) -> tuple[Figure, str]:
+def picture(result: Content, shown: np.ndarray) -> tuple[Figure, str]:
     """A scatter plot of sampled rows, and its caption."""
     digest, space = result.digest, result.space
     chosen = np.argsort(sampling_keys(digest.sample.numbers))[:PICTURE_ROWS]
@@ -128,7 +129,7 @@ def picture(result: Result, shown: np.ndarray) -> tuple[Figure, str]:
     return figure([dots, badges], PICTURE_HEIGHT, xaxis=axis(titles[0]), yaxis=vertical), caption
 
 
-def shares_chart(clusters: list[dict[str, Any]]) -> Figure:
+def shares_chart(clusters: list[ClusterDrift]) -> Figure:
     """Each cluster's share of the rows in the previous result and in this one."""
     ids = [entry["cluster"] for entry in clusters]
     bars = [
@@ -136,11 +137,14 @@ def shares_chart(clusters: list[dict[str, Any]]) -> Figure:
             "type": "bar",
             "name": name,
             "x": ids,
-            "y": rounded([entry[key] for entry in clusters]),
+            "y": rounded(values),
             "marker": {"color": fill},
             "hovertemplate": "Cluster %{x}: %{y:.1%}",
         }
-        for name, key, fill in [("Before", "previous_share", FAINT), ("Now", "share", color(0))]
+        for name, values, fill in [
+            ("Before", [entry["previous_share"] for entry in clusters], FAINT),
+            ("Now", [entry["share"] for entry in clusters], color(0)),
+        ]
     ]
     shares = axis("Share of the rows", tickformat="~%")
     return figure(bars, 240, xaxis=cluster_axis(), yaxis=shares, showlegend=True)

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from daskcluster.plural import counted
 from daskcluster.report.figure import FAINT, MUTED, Figure, axis, color, figure, literal, rounded
+from daskcluster.wording import counted
 
 MOST_STEPS = 400
 FEWEST_BRANCHES, MOST_BRANCHES = 40, 400

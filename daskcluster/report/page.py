@@ -11,11 +11,12 @@ import numpy as np
 import pyarrow as pa
 from plotly.offline import get_plotlyjs
 
+from daskcluster.drift.records import ClusterDrift
+from daskcluster.profiles.digest import TYPICAL_PER_CLUSTER, Picks
+from daskcluster.profiles.traits import AVERAGE, Contrast, number
 from daskcluster.report import cluster_charts, fit_charts
-from daskcluster.report.digest import TYPICAL_PER_CLUSTER, Picks
+from daskcluster.report.content import Content
 from daskcluster.report.figure import color, shorten
-from daskcluster.report.result import Result
-from daskcluster.report.traits import AVERAGE, Contrast, number
 
 MOST_CLUSTERS = 500
 FEW_CLUSTERS = 12  # Up to this many, the table of clusters shows all their sizes at a glance.
@@ -31,7 +32,7 @@ class RowTable:
     rows: list[dict[str, Any]]
 
 
-def render(result: Result) -> str:
+def render(result: Content) -> str:
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
@@ -47,7 +48,7 @@ def render(result: Result) -> str:
     )
 
 
-def _content(result: Result) -> dict[str, Any]:
+def _content(result: Content) -> dict[str, Any]:
     digest, ids = result.digest, result.ids
     contrast = Contrast.of(digest, result.space)
     largest = np.argsort(-digest.sizes, kind="stable")[:MOST_CLUSTERS]
@@ -87,7 +88,7 @@ def _content(result: Result) -> dict[str, Any]:
     }
 
 
-def _drifts(result: Result) -> list[dict[str, Any]]:
+def _drifts(result: Content) -> list[ClusterDrift]:
     """The clusters to list under drift, by id. Those that drifted are the last to be left out."""
     entries = sorted(result.drift["clusters"] if result.drift else [], key=lambda entry: not entry["drifted"])
     return sorted(entries[:MOST_CLUSTERS], key=lambda entry: entry["cluster"])
@@ -103,7 +104,7 @@ def _farthest(picks: Picks) -> Picks:
     return picks.take(np.argsort(-picks.distances, kind="stable"))
 
 
-def _row_table(picks: Picks, result: Result) -> RowTable:
+def _row_table(picks: Picks, result: Content) -> RowTable:
     table: pa.Table = picks.cells
     texts = [_texts(column) for column in table.columns]
     return RowTable(

@@ -6,6 +6,7 @@ import unicodedata
 from collections.abc import Collection, Iterable, Sequence
 
 from daskcluster.errors import InputError
+from daskcluster.wording import free_name, listing
 
 _ID_WORDS = {"id", "uid", "uuid", "guid", "identifier"}
 _ROW_LABEL = re.compile(r"__index_level_\d+__|__null_dask_index__|unnamed: \d+")
@@ -50,20 +51,6 @@ def find_columns(wanted: Sequence[str], names: Sequence[str], asker: str) -> lis
             hint = f"Did you mean {by_spelling[near[0]]!r}?" if near else f"It has {listing(names)}."
             raise InputError(f"{asker} names the column {name!r}, which the input lacks. {hint}")
     return list(dict.fromkeys(found[name] for name in wanted))
-
-
-def listing(names: Collection[str], limit: int = 12) -> str:
-    shown = ", ".join(repr(name) for name in list(names)[:limit])
-    return shown if len(names) <= limit else f"{shown} and {len(names) - limit:,} more"
-
-
-def free_name(name: str, taken: Collection[str]) -> str:
-    """`name`, or the first of name_2, name_3... that is not taken."""
-    candidate, number = name, 1
-    while candidate in taken:
-        number += 1
-        candidate = f"{name}_{number}"
-    return candidate
 
 
 def distinct_names(cells: Sequence[str]) -> list[str]:

@@ -1,10 +1,10 @@
 import numpy as np
 
-from daskcluster.algorithms.kmeans import fit_kmeans
+from daskcluster.algorithms.kmeans.fit import fit_kmeans
+from daskcluster.algorithms.kmeans.settings import KMeansSettings
 from daskcluster.algorithms.monitor import Monitor
-from daskcluster.algorithms.settings import KMeansSettings
+from daskcluster.engine.inputs.source import as_source
 from daskcluster.engine.rows import open_rows
-from daskcluster.engine.source import as_source
 
 
 def test_a_fit_that_is_cut_off_again_and_again_ends_like_an_unbroken_one(algorithm, blobs, interrupted):

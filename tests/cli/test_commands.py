@@ -8,9 +8,9 @@ from click.testing import CliRunner
 
 from daskcluster.cli.main import commands
 from daskcluster.jobs import status
+from daskcluster.jobs.job import OPTIONS
 from daskcluster.jobs.lease import Lease, latest
 from daskcluster.jobs.output import Output
-from daskcluster.jobs.settings import SPECS
 
 
 @pytest.fixture
@@ -50,7 +50,7 @@ def test_the_example_replaces_nothing(call):
 def test_every_setting_is_an_option_and_is_documented(call):
     shown = call("fit", "--help").stdout
     page = (Path(__file__).parents[2] / "docs/command-line.md").read_text()
-    for name in SPECS.keys() - {"input", "model"}:
+    for name in OPTIONS.keys() - {"input", "model"}:
         option = f"--{name.replace('_', '-')}"
         assert option in shown and option in page
 
@@ -79,7 +79,7 @@ def test_options_for_reading_reach_the_reader(call):
     ("command", "message"),
     [
         ("fit people.csv", "--output"),
-        ("fit people.csv -o out -k three", "n_clusters is 'three'"),
+        ("fit people.csv -o out -k three", "--n-clusters is 'three'"),
         ("fit people.csv -o out -k 3 --columns hieght_cm", "height_cm"),
         ("fit people.csv -o out -k 3 --size-min 5", "does not apply"),
         ("fit people.csv -o nowhere://out", "nowhere"),

@@ -14,12 +14,12 @@ from distributed import Client, WorkerPlugin
 from distributed.utils import key_split
 
 from daskcluster import BalancedKMeans, HierarchicalClustering, KMeans, choose_k
-from daskcluster.algorithms.kmeans import fit_kmeans
+from daskcluster.algorithms.kmeans.fit import fit_kmeans
+from daskcluster.algorithms.kmeans.settings import KMeansSettings
 from daskcluster.algorithms.monitor import Monitor
-from daskcluster.algorithms.settings import KMeansSettings
 from daskcluster.engine import placement
+from daskcluster.engine.inputs.source import as_source
 from daskcluster.engine.rows import open_rows
-from daskcluster.engine.source import as_source
 
 pytestmark = pytest.mark.servers
 

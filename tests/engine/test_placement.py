@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from daskcluster import InputError, KMeans
 from daskcluster.engine import placement
 from daskcluster.engine.block import CACHE_BYTES_PER_ROW
-from daskcluster.engine.source import as_source
+from daskcluster.engine.inputs.source import as_source
 
 
 @pytest.fixture
@@ -129,7 +129,7 @@ def test_rows_that_fit_are_read_once(algorithm, blobs):
 
 @pytest.mark.parametrize("outlier", [0, 1e9])
 def test_the_default_fit_reads_huge_data_three_times(blobs, too_large_to_keep, monkeypatch, outlier):
-    monkeypatch.setattr("daskcluster.algorithms.auto.HUGE_VALUES", 1000)
+    monkeypatch.setattr("daskcluster.algorithms.kmeans.auto.HUGE_VALUES", 1000)
     X, reads = blobs(200_000), []
     X[123_456] += outlier
     model = KMeans(6, random_state=0).fit(counting(X, reads))

@@ -10,16 +10,16 @@ from sklearn.base import clone
 from sklearn.utils import estimator_checks
 
 from daskcluster import BalancedKMeans, HierarchicalClustering, InputError, choose_k
-from daskcluster.algorithms.balanced import fit_balanced
-from daskcluster.algorithms.balanced_settings import BalancedSettings
-from daskcluster.algorithms.choose_k import sweep
-from daskcluster.algorithms.hierarchy import fit_hierarchy
-from daskcluster.algorithms.hierarchy_settings import HierarchySettings
+from daskcluster.algorithms.balanced.fit import fit_balanced
+from daskcluster.algorithms.balanced.settings import BalancedSettings
+from daskcluster.algorithms.choose_k.sweep import sweep
+from daskcluster.algorithms.hierarchy.fit import fit_hierarchy
+from daskcluster.algorithms.hierarchy.settings import HierarchySettings
+from daskcluster.algorithms.kmeans.settings import KMeansSettings
 from daskcluster.algorithms.monitor import Monitor
-from daskcluster.algorithms.settings import KMeansSettings
 from daskcluster.engine import placement
+from daskcluster.engine.inputs.source import as_source
 from daskcluster.engine.rows import open_rows
-from daskcluster.engine.source import as_source
 
 WEIGHT_CHECK = {
     "check_sample_weight_equivalence_on_dense_data": "the bounds count rows, and ties follow row order"

@@ -9,7 +9,7 @@ import pytest
 
 from daskcluster import InputError, UnreachableError, load_model, run_job
 from daskcluster.jobs.failures import explained
-from daskcluster.tables.files import list_files
+from daskcluster.tables.sources.files import list_files
 
 SECRET = "FAKE" + "SECRET"  # in two pieces, as a traceback quotes source lines
 

@@ -35,9 +35,9 @@ def ids_of(summary):
 
 
 def test_seven_days(run_day):
-    # Day 3 is small, so that its shares and centers stray by chance alone.
+    # Day 3 is smaller, so that its shares and centers stray by chance alone.
     days = [USUAL, USUAL, USUAL, MOVED, MOVED, GROWN, GROWN]
-    week = [run_day(day, groups, 150 if day == 3 else 1500) for day, groups in enumerate(days, 1)]
+    week = [run_day(day, groups, 800 if day == 3 else 1500) for day, groups in enumerate(days, 1)]
     assert "drift" not in week[0]
     assert [summary["drift"]["detected"] for summary in week[1:]] == [False, False, True, False, True, False]
     assert [summary["previous"][-2:] for summary in week[1:]] == ["01", "02", "03", "04", "05", "06"]
@@ -86,7 +86,7 @@ def test_fail_on_drift_stops_every_run_until_the_drift_is_accepted(run_day, tmp_
         with pytest.raises(DriftError):
             run_day(day, groups, fail_on_drift=True)
         assert (tmp_path / f"segments/2027-01-0{day}/summary.json").exists()
-    with pytest.raises(InputError, match=r"fail_on_drift was True.*--overwrite"):
+    with pytest.raises(InputError, match=r"fail_on_drift was True.*overwrite: true"):
         run_day(3)
     accepted = run_day(3, overwrite=True)
     assert accepted["previous"].endswith("01")

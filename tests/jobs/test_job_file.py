@@ -4,6 +4,7 @@ import pytest
 
 from daskcluster.errors import InputError
 from daskcluster.jobs.job_file import load_job, parse_date
+from daskcluster.pipeline.recipe import FitOptions
 from daskcluster.redaction import redact
 
 BASE = "input: in.csv\noutput: out\n"
@@ -13,7 +14,7 @@ BASE = "input: in.csv\noutput: out\n"
 def load(tmp_path):
     def load(text, encoding="utf-8", **overrides):
         (tmp_path / "job.yaml").write_bytes(text.encode(encoding))
-        return load_job(tmp_path / "job.yaml", overrides)
+        return load_job(tmp_path / "job.yaml", "job file", overrides)
 
     return load
 
@@ -30,31 +31,31 @@ def test_a_file_a_dict_and_typed_options_give_one_job(load, tmp_path, monkeypatc
     from_file = load(BASE + "n_clusters: 5\nexclude: [a, b]\ntol: 1e-3\nna_values: -200\noverwrite: yes\n")
     typed = {"n_clusters": "5", "exclude": "a, b", "tol": "0.001", "na_values": "-200", "overwrite": True}
     python = {"n_clusters": 5, "exclude": ["a", "b"], "tol": 0.001, "na_values": [-200], "overwrite": True}
-    assert from_file == load_job(paths | typed) == load_job(paths | python)
+    assert from_file == load_job(paths | typed, "job file") == load_job(paths | python, "job file")
 
 
 def test_text_is_kept_as_typed(load, tmp_path):
     job = load("input: in.csv\noutput: 007\ncolumns: [no, 1.10, 2027-01-02, null]\nscale: None\nseed: 010\n")
-    assert job.columns == ("no", "1.10", "2027-01-02", "null")
-    assert (job.output, job.scale, job.seed) == (str(tmp_path / "007"), "none", 10)
+    assert job.given["columns"] == ("no", "1.10", "2027-01-02", "null")
+    assert (job.output, job.given["scale"], job.given["seed"]) == (str(tmp_path / "007"), "none", 10)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_files_from_windows_editors(load, encoding):
-    assert load((BASE + "exclude: größe\n").replace("\n", "\r\n"), encoding).exclude == ("größe",)
+    assert load((BASE + "exclude: größe\n").replace("\n", "\r\n"), encoding).given["exclude"] == ("größe",)
 
 
 @pytest.mark.parametrize(
     ("k", "expected"), [("auto", range(2, 13)), ("2..30", range(2, 31)), ("4..4", None), ("4", None)]
 )
 def test_ranges_of_k(load, k, expected):
-    assert load(BASE + f"n_clusters: {k}\n").k_range == expected
+    assert FitOptions.among(load(BASE + f"n_clusters: {k}\n").given).k_range == expected
 
 
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        (BASE + "n_cluster: 3", "n_cluster is not a setting. Did you mean n_clusters"),
+        (BASE + "n_cluster: 3", "n_cluster is not an option. Did you mean n_clusters"),
         (BASE + "k: 3", "Did you mean n_clusters"),
         (BASE + "max-iter: 3", "Did you mean max_iter"),
         (BASE + "n_clusters: 2.5", "n_clusters is '2.5'"),
@@ -62,8 +63,8 @@ def test_ranges_of_k(load, k, expected):
         (BASE + "algorithm: dbscan", "algorithm is 'dbscan', but it must be one of auto"),
         (BASE + "tol: nan", "tol is 'nan'"),
         (BASE + "overwrite: maybe", "true or false"),
-        (BASE + "columns: {a: b}", "columns holds settings"),
-        (BASE + "columns: ''", "columns is empty"),
+        (BASE + "columns: {a: b}", "no settings or lists"),
+        (BASE + "columns: ''", "names of the columns"),
         (BASE + "seed: 1\nseed: 2", "line 4.*seed is set twice"),
         (BASE + "workers: 2\nscheduler: tcp://127.0.0.1:1", "give one of them"),
         (BASE + "memory_limit: 1GB", "set workers too"),

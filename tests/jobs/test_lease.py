@@ -9,7 +9,7 @@ import pytest
 from daskcluster.errors import UnreachableError
 from daskcluster.jobs import lease
 from daskcluster.jobs.lease import Lease
-from daskcluster.jobs.storage import Folder
+from daskcluster.storage.folder import Folder
 
 
 @pytest.fixture

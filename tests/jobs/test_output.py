@@ -5,8 +5,9 @@ import pytest
 
 from daskcluster.errors import InputError
 from daskcluster.jobs.lease import Lease
-from daskcluster.jobs.output import ENTRIES, FORMAT, STATE, SUMMARY, Output
-from daskcluster.jobs.storage import Folder
+from daskcluster.jobs.output import ENTRIES, STATE, Output
+from daskcluster.pipeline.records import FORMAT, SUMMARY
+from daskcluster.storage.folder import Folder
 
 ONE_FILE = ["labels.parquet", "model.npz"]
 PARTS = ["labels.parquet/part-0.parquet", "labels.parquet/part-1.parquet", "model.npz", "report.html"]
@@ -17,7 +18,10 @@ class Crash(BaseException):
 
 
 def summary_of(names):
-    return {key: kind() for key, kind in ENTRIES.items()} | {"daskcluster_format": FORMAT, "files": names}
+    return {key: kind() if isinstance(kind, type) else None for key, kind in ENTRIES.items()} | {
+        "daskcluster_format": FORMAT,
+        "files": names,
+    }
 
 
 def publish(output, names, content):
@@ -25,8 +29,7 @@ def publish(output, names, content):
         staging = output.staging(lease.token)
         for name in names:
             staging.write(name, content)
-        staging.write_json(SUMMARY, summary_of(names) | {"is": content.decode()})
-        output.publish(lease)
+        output.publish(lease, summary_of(names) | {"is": content.decode()})
         output.discard_attempts(lease)
 
 

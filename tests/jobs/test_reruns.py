@@ -10,12 +10,13 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 import pandas as pd
 import pytest
 
-from daskcluster import InputError, UnreachableError, run_job, tables
+from daskcluster import InputError, UnreachableError, run_job
 from daskcluster.errors import DaskClusterError
 from daskcluster.jobs import lease, status, supervisor
 from daskcluster.jobs.output import STATE, Output
-from daskcluster.jobs.storage import Folder
 from daskcluster.jobs.supervisor import Supervisor
+from daskcluster.pipeline import labelling
+from daskcluster.storage.folder import Folder
 
 
 @pytest.fixture
@@ -53,7 +54,7 @@ def test_a_different_result_needs_overwrite(job, snapshot, write_people):
     run_job(job)
     (job["output"] / "notes.txt").write_text("mine")
     before = snapshot(job["output"])
-    with pytest.raises(InputError, match=r"n_clusters was 3 and is now 2.*--overwrite"):
+    with pytest.raises(InputError, match=r"n_clusters was 3 and is now 2.*overwrite=True"):
         run_job(job | {"n_clusters": 2})
     write_people(job["input"], seed=1)
     with pytest.raises(InputError, match="input"):
@@ -257,10 +258,10 @@ def test_status_and_cancel_of_a_running_job(slow_job, during, monkeypatch):
 
 
 def test_labels_that_went_to_another_disk_are_missed(job, monkeypatch, tmp_path):
-    write = tables.write_labels
+    write = labelling.write_labels
     elsewhere = str(tmp_path / "a worker's own disk")
     monkeypatch.setattr(
-        tables, "write_labels", lambda data, label, _, *more: write(data, label, elsewhere, *more)
+        labelling, "write_labels", lambda data, label, _, *more: write(data, label, elsewhere, *more)
     )
     with pytest.raises(InputError, match="workers wrote are missing"):
         run_job(job)

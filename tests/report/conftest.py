@@ -6,12 +6,13 @@ import pytest
 from scipy.cluster.hierarchy import linkage
 from scipy.spatial.distance import cdist
 
-from daskcluster.jobs.drift import measure_drift
-from daskcluster.jobs.ids import first_ids
-from daskcluster.jobs.profile import Profile
-from daskcluster.report.digest import make_digest
-from daskcluster.report.result import Result
-from daskcluster.report.space import Space
+from daskcluster.drift.baseline import Baseline
+from daskcluster.drift.coverage import Coverage
+from daskcluster.drift.ids import first_ids
+from daskcluster.drift.verdict import measure_drift
+from daskcluster.profiles.digest import make_digest
+from daskcluster.profiles.space import Space
+from daskcluster.report.content import Content
 
 
 def _make_result(n_rows=600, n_features=4, n_clusters=3, names=None, text="plain"):
@@ -34,6 +35,7 @@ def _make_result(n_rows=600, n_features=4, n_clusters=3, names=None, text="plain
     digest = digest_of(0)
     ids = first_ids(digest.sizes)
     leaves = np.repeat(centers, 3, axis=0) + rng.normal(0, 0.01, (3 * n_clusters, len(names)))
+    coverage = Coverage(n_rows, {})
     ks = np.arange(2, 9)
     parts = {
         "preparation": [text],
@@ -50,9 +52,9 @@ def _make_result(n_rows=600, n_features=4, n_clusters=3, names=None, text="plain
             sizes=np.ones(len(leaves), int),
             clusters=np.repeat(np.arange(n_clusters), 3),
         ),
-        "drift": measure_drift(Profile.of(digest_of(1), space, ids), digest, space, ids),
+        "drift": measure_drift(Baseline.of(digest_of(1), space, ids, coverage), digest, space, ids, coverage),
     }
-    return Result(text, digest, space, ids, **parts)
+    return Content(text, digest, space, ids, **parts)
 
 
 @pytest.fixture

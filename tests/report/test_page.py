@@ -13,12 +13,12 @@ import pytest
 from scipy.cluster import hierarchy
 from sklearn.decomposition import PCA
 
+from daskcluster.profiles.digest import make_digest
+from daskcluster.profiles.space import Space
 from daskcluster.report.cluster_charts import picture
-from daskcluster.report.digest import make_digest
+from daskcluster.report.content import Content
 from daskcluster.report.fit_charts import dendrogram
 from daskcluster.report.page import MOST_CLUSTERS, render
-from daskcluster.report.result import Result
-from daskcluster.report.space import Space
 
 
 def sections(page):
@@ -34,7 +34,7 @@ def one_cluster(n_rows, rows=None):
     digest = make_digest(
         zeros[:, None], zeros.astype(int), zeros, np.arange(n_rows), centers=np.zeros((1, 1)), rows=rows
     )
-    return Result("title", digest, Space(("x",), np.zeros(1), np.ones(1)), np.array([0]))
+    return Content("title", digest, Space(("x",), np.zeros(1), np.ones(1)), np.array([0]))
 
 
 def test_sections_appear_only_where_they_apply(make_result):
@@ -110,6 +110,6 @@ def test_cells_of_any_type_are_shown_beside_a_vector_that_is_not(column, text):
 
 
 def test_the_report_imports_nothing_slow():
-    code = "import sys, daskcluster.report.page, daskcluster.jobs.drift; print(*sys.modules)"
+    code = "import sys, daskcluster.report.page, daskcluster.drift.verdict; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
     assert not {"pandas", "scipy", "sklearn", "plotly.graph_objs"} & set(loaded.split())

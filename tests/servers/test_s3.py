@@ -11,8 +11,8 @@ from daskcluster import InputError, UnreachableError, load_model, run_job
 from daskcluster.jobs import lease
 from daskcluster.jobs.output import Output
 from daskcluster.jobs.status import read_status
-from daskcluster.jobs.storage import Folder
-from daskcluster.tables import formats
+from daskcluster.storage.folder import Folder
+from daskcluster.tables.sources import formats
 
 pytestmark = pytest.mark.servers
 

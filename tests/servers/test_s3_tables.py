@@ -7,7 +7,11 @@ import pytest
 import zarr
 
 from daskcluster.errors import InputError, UnreachableError
-from daskcluster.tables import LabelOptions, choose_features, formats, open_table, write_labels
+from daskcluster.tables.features.choice import choose_features
+from daskcluster.tables.labels.options import LabelOptions
+from daskcluster.tables.labels.writing import write_labels
+from daskcluster.tables.sources import formats
+from daskcluster.tables.sources.table import open_table
 
 pytestmark = pytest.mark.servers
 X = np.random.default_rng(0).normal(size=(2000, 2)).round(3)

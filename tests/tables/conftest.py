@@ -4,8 +4,12 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
-from daskcluster.tables import FeatureOptions, ReadOptions, choose_features, formats, open_table
-from daskcluster.tables.formats import lines
+from daskcluster.tables.features.choice import choose_features
+from daskcluster.tables.features.options import FeatureOptions
+from daskcluster.tables.sources import formats
+from daskcluster.tables.sources.formats import lines
+from daskcluster.tables.sources.options import ReadOptions
+from daskcluster.tables.sources.table import open_table
 
 
 class Loaded:

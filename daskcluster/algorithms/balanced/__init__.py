@@ -1,0 +1,1 @@
+"""k-means with bounds on the clusters' sizes. Start reading at `fit`."""

@@ -1,0 +1,36 @@
+"""The model of balanced clusters."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from daskcluster.algorithms.model import Model
+from daskcluster.kernels.panel import Panel, as_panel
+from daskcluster.storage.model_file import Record, require
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class PricedModel(Model):
+    """A row belongs to the center with the least squared distance plus price."""
+
+    KIND = "priced"
+
+    prices: np.ndarray
+
+    @cached_property
+    def _panel(self) -> Panel:
+        return as_panel(self.centers, self.prices)
+
+    def reordered(self, order: np.ndarray) -> Self:
+        return replace(self, centers=self.centers[order], prices=self.prices[order])
+
+    def to_record(self) -> Record:
+        return super().to_record() | {"prices": self.prices}
+
+    @classmethod
+    def from_record(cls, record: Record) -> "PricedModel":
+        plain, prices = Model.from_record(record), record["prices"]
+        require(prices.shape == (plain.n_clusters,) and np.isfinite(prices).all())
+        return cls(plain.centers, plain.metric, prices=prices)

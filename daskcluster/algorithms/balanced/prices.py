@@ -1,0 +1,199 @@
+"""Prices that steer rows between clusters: one pass at given prices, and the step to better ones.
+
+A pass counts the clusters exactly, and brings back a sample that is the denser the closer rows lie to a
+boundary. Solving the transport problem on that sample corrects the counts up to its sampling error, which
+shrinks with the correction. So a few passes leave only moves among rows that were all gathered.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from daskcluster.algorithms.balanced.model import PricedModel
+from daskcluster.algorithms.kmeans.tally import centers_of, error_at
+from daskcluster.engine.block import Block
+from daskcluster.engine.gather import expected
+from daskcluster.engine.rows import Rows
+from daskcluster.kernels.data import Data, as_data
+from daskcluster.kernels.draws import uniforms
+from daskcluster.kernels.nearest import two_nearest
+from daskcluster.kernels.sums import Sums, sums_of
+from daskcluster.kernels.transport import Costs, Flow, cheapest, transport
+
+# Of the distances and of the prices: too little to matter, and enough for float64 to tell rows apart.
+_TILT, _PRICE_TILT = 2.0**-20, 2.0**-30
+_N_STRATA = 32  # per cluster, of margins; each is four times as wide as the one before
+_AMPLE_STRATUM = 512
+_TILT_SEED = 0
+_CENTERING_SWEEPS = 12
+
+
+@dataclass(frozen=True, eq=False)
+class Pricing:
+    """Gives each fitted row its cheapest cluster.
+
+    No prices can split equal rows among clusters, so each row's position tilts its costs a little.
+    """
+
+    centers: np.ndarray
+    prices: np.ndarray  # 0 for a cluster that neither bound holds
+    scale: float  # of a typical squared distance
+
+    @cached_property
+    def tilt(self) -> float:
+        return _TILT * self.scale + _PRICE_TILT * float(np.ptp(self.prices))
+
+    def costs(self, data: Data, positions: np.ndarray) -> Costs:
+        return Costs(data, self.centers, uniforms(positions, _TILT_SEED) * (self.tilt / len(self.centers)))
+
+    def label(self, block: Block) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's cluster, and about how much more the next one would cost."""
+        labels, squares, seconds = two_nearest(block.data, self.centers, self.prices)
+        doubt = 2 * self.tilt + 2.0**-20 * seconds  # the runner-up's cost comes rounded to float32
+        margins = seconds - squares - (self.prices - self.prices.min())[labels]
+        margins[np.flatnonzero(block.data.factors == 0)] = 0  # `two_nearest` ignores prices for these
+        if len(close := np.flatnonzero(~(margins > doubt))):
+            data = as_data(np.ascontiguousarray(block.values[close]), None, block.cosine)
+            labels[close], margins[close] = cheapest(self.costs(data, block.positions(close)), self.prices)
+        return labels, margins
+
+    def model(self, metric: str) -> PricedModel:
+        return PricedModel(self.centers, metric, prices=self.prices)
+
+
+class _Taken(NamedTuple):
+    strata: np.ndarray
+    draws: np.ndarray
+    positions: np.ndarray
+    labels: np.ndarray
+    margins: np.ndarray
+    weights: np.ndarray
+    values: np.ndarray
+
+    def take(self, rows: np.ndarray) -> "_Taken":
+        return _Taken(*(field.take(rows, axis=0) for field in self))
+
+
+@dataclass(frozen=True)
+class Border:
+    """About `size` rows, as evenly as may be from each stratum of margins. Borders add up.
+
+    A row's chance depends on the counts alone and falls as they grow, so no order of addition matters.
+    """
+
+    counts: np.ndarray
+    rows: _Taken
+    size: int
+    cosine: bool
+
+    def __add__(self, other: "Border") -> "Border":
+        counts = self.counts + other.counts
+        rows = _Taken(*map(np.concatenate, zip(self.rows, other.rows, strict=True)))
+        kept = _drawn(rows.strata, rows.draws, counts, self.size)
+        return Border(counts, rows.take(kept), self.size, self.cosine)
+
+
+def _masses(counts: np.ndarray, size: int) -> np.ndarray:
+    """Per stratum, how many rows each gathered row stands for. Small strata are taken whole."""
+    # The solver's time is quadratic in a stratum of equal rows, so none may take many clusters' shares.
+    share = max(size * _N_STRATA / (4 * len(counts)), _AMPLE_STRATUM)
+    if counts.sum() > size:
+        rising = np.sort(counts)
+        shares = (expected(size) - (np.cumsum(rising) - rising)) / np.arange(len(counts), 0, -1)
+        share = min(share, shares.max())
+    return np.maximum(np.ceil(counts / share), 1).astype(np.int64)
+
+
+def _drawn(strata: np.ndarray, draws: np.ndarray, counts: np.ndarray, size: int) -> np.ndarray:
+    return np.flatnonzero(draws < (1 / _masses(counts, size))[strata])
+
+
+def count_at_prices(
+    block: Block, pricing: Pricing, grid: np.ndarray, size: int, seed: int
+) -> tuple[Sums, Border]:
+    labels, margins = pricing.label(block)
+    octaves = np.frexp(np.clip(margins / pricing.tilt, 2.0**-_N_STRATA, 2.0 ** (_N_STRATA - 2)))[1]
+    strata = labels * _N_STRATA + ((octaves + _N_STRATA) >> 1)
+    counts, positions = np.bincount(strata, minlength=len(pricing.centers) * _N_STRATA), block.positions()
+    draws = uniforms(positions, seed)
+    rows = _drawn(strata, draws, counts, size)
+    fields = (strata, draws, positions, labels, margins, block.row_weights, block.values)
+    taken = _Taken(*(np.ascontiguousarray(field[rows]) for field in fields))
+    return sums_of(block.data, labels, pricing.centers, grid), Border(counts, taken, size, block.cosine)
+
+
+class Correction(NamedTuple):
+    """Moves that bring the sizes within their bounds, and the prices that would bring them about."""
+
+    prices: np.ndarray
+    sums: Sums  # after the moves
+    positions: np.ndarray  # of the gathered rows that move, rising
+    labels: np.ndarray
+    exact: bool  # whether the bounds are met by the moves of these very rows, not of rows like them
+
+
+def correct(
+    pricing: Pricing,
+    sums: Sums,
+    border: Border,
+    bounds: tuple[int, int],
+    grid: np.ndarray,
+    alone: bool = False,
+) -> Correction:
+    """Solve the transport problem on a border. With `alone`, each gathered row stands for itself only."""
+    rows = border.rows.take(np.lexsort((border.rows.positions, border.rows.margins, border.rows.labels)))
+    masses = (np.ones_like(border.counts) if alone else _masses(border.counts, border.size))[rows.strata]
+    costs = pricing.costs(as_data(rows.values, None, border.cosine), rows.positions)
+    # Margins are estimates in float32, and the solver takes them for lower bounds.
+    flow = transport(costs, pricing.prices, rows.labels, 0.9 * rows.margins, masses, sums.sizes, bounds)
+    pieces = flow.pieces[len(masses) :]
+    pieces = pieces[(pieces["mass"] > 0) & (pieces["cluster"] != rows.labels[pieces["row"]])]
+    pieces = pieces[np.argsort(rows.positions[pieces["row"]], kind="stable")]
+    moved, labels = rows.take(pieces["row"]), pieces["cluster"].astype(np.int32)
+    if len(pieces):
+        data = as_data(moved.values, moved.weights * pieces["mass"], border.cosine)
+        sums = sums.after_move(
+            *(sums_of(data, each, pricing.centers, grid) for each in (moved.labels, labels))
+        )
+    exact = not flow.excess.any() and bool((masses[pieces["row"]] == 1).all())
+    return Correction(_centered_prices(flow, pricing.scale), sums, moved.positions, labels, exact)
+
+
+def _centered_prices(flow: Flow, scale: float) -> np.ndarray:
+    """The solver leaves boundaries touching rows; these prices put them in the gaps between rows."""
+    prices, sink = flow.prices.copy(), len(flow.heads)
+    free = (flow.spare > 0).all(axis=0)
+    for _ in range(_CENTERING_SWEEPS):
+        slack = flow.losses + (prices - prices[:, None])
+        up, down = slack.min(axis=1), slack.min(axis=0)
+        bounded = np.isfinite(up + down)
+        # A price grows by small steps only: half the gap to a far cluster would drown all other costs.
+        net = prices[bounded] - prices[sink]
+        steps = (up[bounded] - down[bounded]) / 2
+        prices[bounded] += np.clip(steps, -scale - np.maximum(net, 0), scale - np.minimum(net, 0))
+    return np.where(free, 0, prices[:sink] - prices[sink])
+
+
+class Problem(NamedTuple):
+    """Rows, the bounds on their clusters' sizes, and how many of them a pass may gather."""
+
+    rows: Rows
+    bounds: tuple[int, int]
+    border_size: int
+
+    def on(self, sample: Block, border_size: int) -> "Problem":
+        (least, most), n = self.bounds, self.rows.n_rows
+        bounds = least * len(sample) // n, -(-most * len(sample) // n)
+        return Problem(Rows.of(sample), bounds, border_size)
+
+    def step(self, pricing: Pricing, seed: int, alone: bool = False) -> Correction:
+        sums, border = self.rows.map_reduce(count_at_prices, pricing, self.rows.grid, self.border_size, seed)
+        return correct(pricing, sums, border, self.bounds, self.rows.grid, alone)
+
+    def round(self, pricing: Pricing, seed: int) -> tuple[float, Pricing]:
+        """New prices and then new centers, with the error there."""
+        prices, sums, *_ = self.step(pricing, seed)
+        centers = centers_of(sums, pricing.centers, self.rows.cosine)
+        return max(error_at(centers, sums, pricing.centers), 0), Pricing(centers, prices, pricing.scale)

@@ -1,0 +1,77 @@
+"""Measures of how well clusters fit. Each is NaN where it has no meaning, as for a single cluster."""
+
+import numpy as np
+
+from daskcluster.algorithms.hierarchy.agglomerative import pairwise
+from daskcluster.algorithms.kmeans.tally import error_at
+from daskcluster.engine.block import Block
+from daskcluster.kernels.nearest import nearest
+from daskcluster.kernels.panel import as_panel
+from daskcluster.kernels.sums import Sums
+
+_SILHOUETTE_ROWS = 2048
+_WINDOW = 1 / 8  # of the way from one center to another
+
+
+def calinski_harabasz(centers: np.ndarray, sums: Sums, n_rows: int) -> float:
+    """The variance between clusters over that within them (Calinski and Harabasz, 1974)."""
+    k, means = len(centers), sums.means(centers)
+    within = error_at(means, sums, centers)
+    between = (sums.weights * np.square(means - np.average(means, 0, sums.weights)).sum(axis=1)).sum()
+    return float(between / within * (n_rows - k) / (k - 1)) if k > 1 and within > 0 else np.nan
+
+
+def davies_bouldin(centers: np.ndarray, radii: np.ndarray) -> float:
+    """Each cluster's worst ratio of two radii to their centers' distance (Davies and Bouldin, 1979)."""
+    if len(centers) < 2:
+        return np.nan
+    apart = pairwise(centers, cosine=False)
+    np.fill_diagonal(apart, np.inf)
+    return float(((radii + radii[:, None]) / apart).max(axis=1).mean())
+
+
+def silhouettes(sample: Block, center_sets: list[np.ndarray]) -> np.ndarray:
+    """The mean silhouette (Rousseeuw, 1987) of each set's clusters, on a shuffled sample's first rows."""
+    sample = sample.part(0, _SILHOUETTE_ROWS)
+    distances = pairwise(sample.points(slice(None)), sample.cosine)
+    return np.array(
+        [
+            _silhouette(distances, sample.row_weights, nearest(sample.data, as_panel(each)))
+            for each in center_sets
+        ]
+    )
+
+
+def _silhouette(distances: np.ndarray, weights: np.ndarray, labels: np.ndarray) -> float:
+    _, labels, sizes = np.unique(labels, return_inverse=True, return_counts=True)
+    if len(sizes) < 2:
+        return np.nan
+    own = np.arange(len(labels)), labels
+    members = np.zeros((len(labels), len(sizes)))
+    members[own] = weights
+    totals, sums = members.sum(axis=0), np.einsum("ij,jk->ik", distances, members, optimize=True)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        inside = sums[own] / (totals[labels] - weights)
+        sums[own] = np.inf
+        outside = (sums / totals).min(axis=1)
+        scores = np.nan_to_num((outside - inside) / np.maximum(inside, outside))  # a lone row scores 0
+    return float(np.average(scores, weights=weights))
+
+
+def crowding(sample: Block, centers: np.ndarray) -> float:
+    """How dense rows are at their cluster's most crowded border, relative to its middle; from 0 to 1.
+
+    Density is taken along the line between two centers, so features that do not part them do not blur it.
+    """
+    labels = nearest(sample.data, as_panel(centers))
+    ratios = np.zeros(len(centers))
+    for cluster, center in enumerate(centers):
+        rows = np.flatnonzero(labels == cluster)
+        lines = np.delete(centers, cluster, axis=0) - center
+        places = (sample.points(rows) - center) @ lines.T / np.square(lines).sum(axis=1)
+        border = sample.row_weights[rows] @ (places > 0.5 - _WINDOW)
+        middle = sample.row_weights[rows] @ (np.abs(places) < _WINDOW) / 2
+        ratios[cluster] = np.divide(
+            border, np.maximum(middle, border), np.zeros(len(lines)), where=border > 0
+        ).max()
+    return float(np.average(ratios[labels], weights=sample.row_weights))

@@ -1,0 +1,1 @@
+"""Trees of clusters, built on a k-means summary of the rows. Start reading at `fit`."""

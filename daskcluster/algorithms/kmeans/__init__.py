@@ -1,0 +1,1 @@
+"""k-means: the default fit, Lloyd, MacQueen and Hartigan-Wong. Start reading at `fit`."""

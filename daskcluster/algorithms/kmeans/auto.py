@@ -1,0 +1,151 @@
+"""The default fit: search on a sample, then finish on all rows in as few rounds as pay."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from daskcluster.algorithms.kmeans.coreset import Coreset, Importance, assign, assign_on_threads, error_of
+from daskcluster.algorithms.kmeans.hartigan_wong import refine
+from daskcluster.algorithms.kmeans.lloyd import lloyd
+from daskcluster.algorithms.kmeans.run import Run
+from daskcluster.algorithms.kmeans.search import search
+from daskcluster.algorithms.kmeans.seeding import seed_centers
+from daskcluster.algorithms.kmeans.settings import KMeansSettings
+from daskcluster.algorithms.kmeans.tally import as_fit, assigned, centers_of, error_at, measure_filled
+from daskcluster.algorithms.model import Fit, Step
+from daskcluster.algorithms.settings import COARSE_TOLERANCE, FINE_TOLERANCE, HUGE_VALUES
+from daskcluster.engine.block import Block
+from daskcluster.engine.rows import Rows
+from daskcluster.kernels.data import as_data
+from daskcluster.kernels.nearest import distances_to, nearest, two_nearest
+from daskcluster.kernels.panel import as_panel
+from daskcluster.kernels.sums import Sums, sums_of
+
+_ROWS_PER_CENTER = 1024
+_FEW_ROWS_PER_CENTER = 256  # with no more than this, any sample would cost over 1% in error
+# Bounds on the work of one round, in rows x features x clusters
+_SMALL = 2**23  # single rows are moved too, and what is left of this goes to trials
+_CHEAP = 2**27  # rounds go on to a fine tolerance
+# Huge data gets one round if the sample was ample, as a second would gain about 0.01%.
+_AMPLE_ROWS_PER_CENTER = 100
+_CYCLES = 20
+_FAR = 8  # times the mean squared distance
+
+
+def auto(rows: Rows, run: Run) -> Fit:
+    settings, k = run.settings, run.settings.n_clusters
+    start = None if isinstance(settings.init, str) and settings.init == "auto" else seed_centers(rows, run)
+    size = _sample_size(rows, settings)
+    if (state := run.monitor.load("auto")) is None:
+        state = _learn(rows, start, size, run)
+        run.monitor.save("auto", state)
+    centers, steps = state["centers"], list(map(Step, ("search", "lloyd"), state["errors"]))
+
+    tol = settings.tolerance(
+        FINE_TOLERANCE if _work(rows.n_rows, rows.n_features, k) <= _CHEAP else COARSE_TOLERANCE
+    )
+    settled = bool(steps) and tol > 0 and steps[0].error - steps[1].error <= tol * steps[1].error
+    huge = rows.n_rows * rows.n_features > HUGE_VALUES and size >= _AMPLE_ROWS_PER_CENTER * k
+    settled |= huge and settings.tol == "auto"
+    rounds_left = settings.max_iter - bool(steps)
+    if settled or not rounds_left:
+        return as_fit(
+            rows, *measure_filled(rows, centers, settings.empty), steps, len(steps[1:]), bool(settled)
+        )
+    rest = replace(settings, tol=tol, max_iter=rounds_left)
+    return lloyd(rows, centers, replace(run, settings=rest), steps)
+
+
+def _sample_size(rows: Rows, settings: KMeansSettings) -> int:
+    k, d = settings.n_clusters, rows.n_features
+    if settings.sample_size == "auto" and rows.n_rows <= min(_FEW_ROWS_PER_CENTER * k, HUGE_VALUES // d):
+        return rows.n_rows
+    return min(settings.most_gathered(d, rows.dtype.itemsize), max(2**16, _ROWS_PER_CENTER * k))
+
+
+def _work(n_rows: int, n_features: int, k: int) -> int:
+    return (n_rows + 100) * (n_features + 8) * k
+
+
+def _learn(rows: Rows, start: np.ndarray | None, size: int, run: Run) -> dict[str, np.ndarray]:
+    """Centers, and the errors over all rows before and after their one round of Lloyd, if they had it."""
+    run.monitor.report("sampling")
+    sample = rows.whole() if rows.n_rows <= size else rows.gather(size, run.seed("sample"))
+    centers = _best_centers(sample, start, run, rows.n_rows)
+    if rows.survey.n_weighted <= size and rows.n_rows <= 2 * size:
+        return {"centers": centers, "errors": np.empty(0)}
+    labels, squares = assign_on_threads(sample, centers)
+    importance = Importance.estimate(sample, labels, squares, len(centers))
+    size = max(size // 2, len(centers))
+    sums, drawn = rows.map_reduce(_tally_and_draw, centers, rows.grid, importance, size, run.seed("coreset"))
+    run.monitor.report("lloyd", 1, sums.error)
+    if _misled(sample, labels, squares, centers, sums) and (coreset := drawn.block):
+        return {"centers": _best_centers(coreset, start, run, rows.n_rows), "errors": np.empty(0)}
+    moved = centers_of(sums, centers, rows.cosine)
+    return {"centers": moved, "errors": np.array([sums.error, error_at(moved, sums, centers)])}
+
+
+def _misled(sample: Block, labels: np.ndarray, squares: np.ndarray, centers: np.ndarray, sums: Sums) -> bool:
+    """Whether the sample missed far rows that could earn a center, or overrated some that it holds."""
+    worst_seen = (squares * sample.row_weights).max() * len(sample) / sums.sizes.sum()
+    if sums.error_above(2 * worst_seen) > 0.02 * sums.error / len(centers):
+        return True
+    overrated = np.bincount(labels, sample.row_weights, len(centers)) > 2 * sums.weights
+    apart = two_nearest(as_data(centers[overrated]), centers)[2] if overrated.any() else np.empty(0)
+    return bool((apart > _FAR * sums.error / sums.weights.sum()).any())
+
+
+def _tally_and_draw(
+    block: Block, centers: np.ndarray, grid: np.ndarray, importance: Importance, size: int, seed: int
+) -> tuple[Sums, Coreset]:
+    with assigned(block, centers, centers, grid) as assignment:
+        squares = distances_to(block.data, centers, assignment.labels)
+        return assignment.sums, importance.draw(block, assignment.labels, squares, size, seed)
+
+
+def _best_centers(sample: Block, start: np.ndarray | None, run: Run, n_rows: int) -> np.ndarray:
+    centers = search(sample, start, run, n_rows)
+    work = _work(len(sample), sample.values.shape[1], len(centers))
+    if len(sample) == n_rows <= 2**14 and work <= _SMALL:
+        k = len(centers)
+        centers = _try_swaps(sample, centers, min(_SMALL // work, 2 * k * (k - 1), 16 * k), run)
+    return centers if start is None else _in_order_of(start, centers)
+
+
+def _try_swaps(block: Block, centers: np.ndarray, n_trials: int, run: Run) -> np.ndarray:
+    """Move one center to a far row, let Hartigan-Wong settle, and keep the better (Fränti's random swap)."""
+    random, grid = run.random("swaps"), Rows.of(block).grid
+
+    def settle(start: np.ndarray) -> tuple[float, np.ndarray]:
+        labels = nearest(block.data, as_panel(start))
+        sums = refine(block, labels, sums_of(block.data, labels, start, grid), start, grid, _CYCLES)
+        moved = centers_of(sums, start, block.cosine)
+        return error_of(block, moved), moved
+
+    (error, centers), stakes = settle(centers), None
+    for _ in range(n_trials):
+        if stakes is None:
+            stakes = np.cumsum(assign(block, centers)[1] * block.row_weights)
+        if stakes[-1] == 0 or run.deadline.passed:
+            break
+        trial = centers.copy()
+        trial[random.integers(len(trial))] = block.points(
+            np.searchsorted(stakes, random.random(1) * stakes[-1])
+        )
+        trial_error, trial = settle(trial)
+        if trial_error < error * (1 - 1e-9):
+            error, centers, stakes = trial_error, trial, None
+    return centers
+
+
+def _in_order_of(start: np.ndarray, centers: np.ndarray) -> np.ndarray:
+    """Swaps can pass a place from one center to another; give each start the center that ended near it."""
+    successors = assign(Block.of(start, None, False), centers)[0]
+    mutual = assign(Block.of(centers, None, False), start)[0][successors] == np.arange(len(start))
+    if not mutual.all():
+        from scipy.optimize import linear_sum_assignment
+        from scipy.spatial.distance import cdist
+
+        free = np.setdiff1d(np.arange(len(start)), successors[mutual])
+        successors[~mutual] = free[linear_sum_assignment(cdist(start[~mutual], centers[free]))[1]]
+    return centers[successors]

@@ -1,0 +1,71 @@
+"""Cluster ids that mean tomorrow what they meant today."""
+
+from collections.abc import Collection, Iterator
+
+import numpy as np
+
+from daskcluster.drift.baseline import Baseline, closest_centers
+from daskcluster.errors import InputError
+from daskcluster.profiles.space import Space
+
+GAP_FRACTION = 0.75
+CANDIDATES = 8  # Previous centers that each new one may be matched to; the others are far past any cutoff.
+
+
+def first_ids(sizes: np.ndarray, used: Collection[int] = ()) -> np.ndarray:
+    """Number clusters by falling size, from 0 or from above the ids that are used."""
+    return (
+        max(used, default=-1) + 1 + np.argsort(np.argsort(-np.asarray(sizes, dtype=np.int64), kind="stable"))
+    )
+
+
+def starting_centers(previous: Baseline, space: Space) -> np.ndarray:
+    """The previous centers in today's scaled features, for a warm start."""
+    return space.to_points(space.adopt(previous.centers, previous.space))
+
+
+def match_ids(
+    previous: Baseline, centers: np.ndarray, sizes: np.ndarray, space: Space, used: Collection[int] = ()
+) -> np.ndarray:
+    """Give a model's clusters the ids of the previous ones, closest pair first.
+
+    `centers` are in the scaled features of `space`. They are compared in the previous result's scaling,
+    reached through the input's units. A cluster inherits an id only within that id's cutoff: its spread,
+    or three quarters of the way to its nearest neighbour if that is more. The others get ids above
+    all of `used` and of the previous result's, by falling size.
+    """
+    shared = previous.shared_features(space)
+    if not shared.any():
+        raise InputError(
+            "The previous result has none of this run's features (its first is "
+            f"{previous.space.names[0]!r}); use its columns, or run without a previous result."
+        )
+    if space.metric == "cosine":
+        # A direction has no place in the input's units; this is the length of a standardized row.
+        centers = centers * np.sqrt(centers.shape[1])
+    old = previous.points[:, shared]
+    new = previous.locate(space.to_input(centers), space)[:, shared]
+
+    ids = np.full(len(new), -1)
+    unclaimed = set(range(len(old)))
+    for cluster, ancestor in _close_pairs(new, old, _cutoffs(old, previous.radii)):
+        if ids[cluster] < 0 and ancestor in unclaimed:
+            ids[cluster] = previous.ids[ancestor]
+            unclaimed.remove(ancestor)
+    fresh = ids < 0
+    ids[fresh] = first_ids(np.asarray(sizes)[fresh], [*used, *previous.ids])
+    return ids
+
+
+def _cutoffs(centers: np.ndarray, radii: np.ndarray) -> np.ndarray:
+    if len(centers) == 1:
+        return np.array([np.inf])
+    _, distances = closest_centers(centers, centers, 2)
+    return np.maximum(radii, GAP_FRACTION * distances[:, 1])
+
+
+def _close_pairs(new: np.ndarray, old: np.ndarray, cutoffs: np.ndarray) -> Iterator[tuple[int, int]]:
+    ancestors, distances = closest_centers(new, old, min(CANDIDATES, len(old)))
+    clusters, ranks = np.nonzero(distances <= cutoffs[ancestors])
+    for pair in np.argsort(distances[clusters, ranks], kind="stable"):
+        yield clusters[pair], ancestors[clusters[pair], ranks[pair]]

@@ -1,0 +1,1 @@
+"""How arrays and data frames become a Source of chunks."""

@@ -1,0 +1,19 @@
+"""An estimator from the record that its `save` wrote."""
+
+import numpy as np
+
+import daskcluster
+from daskcluster.algorithms.methods import model_from_record
+from daskcluster.estimators.base import Clusterer
+from daskcluster.storage.model_file import Record, require
+
+
+def restore_estimator(record: Record) -> Clusterer:
+    kind = getattr(daskcluster, record["estimator"])
+    require(issubclass(kind, Clusterer))
+    estimator = kind(**record["parameters"])
+    estimator._adopt(kind._FIT.from_record(model_from_record(record["model"]), record["fit"]))
+    estimator._columns = record["columns"]
+    if record["named"]:
+        estimator.feature_names_in_ = np.array(record["columns"], dtype=object)
+    return estimator

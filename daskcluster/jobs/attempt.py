@@ -1,0 +1,82 @@
+"""One attempt at a job's result: the pipeline, watched over and checkpointed, and then the publish."""
+
+import logging
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING
+
+from daskcluster.algorithms.monitor import Monitor
+from daskcluster.jobs.checkpoint import Checkpoint
+from daskcluster.jobs.lease import Lease
+from daskcluster.jobs.plan import Basis, Plan, hash_of
+from daskcluster.jobs.scheduler import connect
+from daskcluster.jobs.supervisor import Supervisor
+from daskcluster.pipeline.outcome import Outcome
+from daskcluster.pipeline.recipe import Recipe
+from daskcluster.pipeline.records import Summary
+from daskcluster.pipeline.steps import History, Previous, fit_steps, predict_steps
+from daskcluster.redaction import redact_all
+from daskcluster.storage.folder import Folder
+from daskcluster.tables.sources.table import open_table
+from daskcluster.wording import mention, spell
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+log = logging.getLogger("daskcluster")
+
+
+def attempt(plan: Plan, lease: Lease, client: "Client | None") -> Summary:
+    job, output, staging = plan.job, plan.output, plan.output.staging(lease.token)
+    basis = plan.basis()
+    recipe, steps = _steps(plan, basis, staging)
+    saved = Checkpoint(output.state, plan.checkpoint_keys(recipe, basis))
+    if saved.resumed:
+        log.info("Resuming from the checkpoint of an earlier run.", extra={"notice": True})
+    supervisor = Supervisor(output.state, lease, saved)
+
+    def work() -> Summary:
+        outcome = steps(supervisor)
+        if job.fail_on_drift and not basis:
+            note = f"There is no previous result, so {mention('fail_on_drift')} had nothing to compare with."
+            outcome.summary["notes"].append(spell(note, job.spelling))
+        assert outcome.labelled.written is not None
+        return outcome.write(staging, outcome.labelled.written)
+
+    with connect(job, client) as scheduler:
+        staging.make()
+        scheduler.require_access(staging)
+        try:
+            summary = supervisor.run(work, scheduler)
+        except Exception:
+            plan.require_same_input()  # a file that changes under a reader fails in many ways
+            raise
+    plan.require_same_input()
+    summary["resumed"], summary["ran_on"] = saved.resumed, redact_all(scheduler.describe())
+    _record_job(summary, plan, basis)
+    return output.publish(lease, summary)
+
+
+def _steps(plan: Plan, basis: Basis | None, staging: Folder) -> tuple[Recipe, Callable[[Monitor], Outcome]]:
+    """The job's work. The model that it builds on is read now, so that a fault there shows at once."""
+    job = plan.job
+    opener = partial(open_table, job.input, ignore=job.output)
+    if basis and job.model:
+        recipe = Recipe(job.given, job.spelling)
+        return recipe, partial(predict_steps, opener, recipe, basis.output.model(), staging)
+    previous = basis and Previous(basis.output.model(), basis.summary, str(basis.output))
+    recipe = previous.recipe(job.given, job.spelling) if previous else Recipe(job.given, job.spelling)
+    history = History(previous, plan.used_ids(), None if previous else plan.relative())
+    return recipe, partial(fit_steps, opener, recipe, history, staging)
+
+
+def _record_job(summary: Summary, plan: Plan, basis: Basis | None) -> None:
+    """Add what a rerun needs in order to recognize this result."""
+    summary["date"] = plan.date
+    summary["settings"] |= plan.settings
+    summary[plan.basis_key] = str(basis.output) if basis else None
+    if "drift" in summary:
+        summary["drift_accepted"] = plan.accepts_drift()
+    summary["input_fingerprint"] = plan.input_fingerprint
+    summary["basis_fingerprint"] = basis.summary["fingerprint"] if basis else None
+    summary["fingerprint"] = hash_of([plan.fingerprint, summary["basis_fingerprint"]])

@@ -1,0 +1,204 @@
+"""Where a job's tasks run: on this process's threads, on worker processes that we start, or on a cluster."""
+
+import logging
+import os
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from typing import TYPE_CHECKING, Any
+
+import dask
+import dask.threaded
+
+from daskcluster import __version__
+from daskcluster.errors import InputError, UnreachableError
+from daskcluster.jobs.job import RunOptions
+from daskcluster.redaction import redact
+from daskcluster.storage.folder import Folder
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+# A scheduler that is silent for this many seconds counts as lost.
+ANSWER_TIMEOUT = 30
+_CLIENT_LOGS = ("distributed.batched", "distributed.client", "distributed.core", "tornado.application")
+
+log = logging.getLogger("daskcluster")
+
+
+class Threads:
+    """This process's threads, which cannot be lost."""
+
+    def active(self) -> Any:
+        # Given no scheduler, or one's name, Dask imports distributed just to look for a client.
+        return dask.config.set(scheduler=dask.threaded.get)
+
+    def check(self) -> None:
+        pass
+
+    def require_access(self, output: Folder) -> None:
+        pass
+
+    def describe(self) -> dict[str, Any]:
+        return {"scheduler": "threads"}
+
+
+class RemoteScheduler:
+    """A distributed cluster, found fit for our tasks."""
+
+    def __init__(self, client: "Client", worker_timeout: float) -> None:
+        self.client = client
+        self.address = client.scheduler.address
+        self._worker_timeout = worker_timeout
+        self._workers_seen = time.monotonic()
+        self._workers = 0
+        self.check()
+        if not self._workers:
+            log.info("Waiting for a worker to join %s", self.address)
+        while not self._workers:
+            time.sleep(0.2)
+            self.check()
+
+    def active(self) -> Any:
+        """A context in which the calling thread's Dask work goes to this cluster."""
+        return self.client.as_current()
+
+    def check(self) -> None:
+        """Raise if the scheduler is lost, or has had no workers for too long."""
+        threads = None
+        if self.client.status == "running":
+            with suppress(OSError):
+                threads = self.client.nthreads(callback_timeout=ANSWER_TIMEOUT)
+        if threads is None:
+            raise UnreachableError(
+                f"Lost the scheduler at {self.address}. When it is back, run the same command to resume."
+            )
+        self._workers = len(threads)
+        if threads:
+            self._workers_seen = time.monotonic()
+        elif time.monotonic() - self._workers_seen >= self._worker_timeout:
+            raise UnreachableError(
+                f"The cluster at {self.address} has had no workers for {self._worker_timeout:g} seconds. "
+                f"Start some with `dask worker {self.address}`, or raise worker_timeout."
+            )
+
+    def require_our_version(self) -> None:
+        """Tasks travel by name, so the scheduler and every worker need this very version."""
+
+        # Nested, so that it travels by value to where daskcluster may be missing.
+        def installed() -> str | None:
+            try:
+                import daskcluster
+            except ImportError:
+                return None
+            return getattr(daskcluster, "__version__", None)
+
+        found = {"scheduler": self.client.run_on_scheduler(installed, callback_timeout=ANSWER_TIMEOUT)}
+        workers = self.client.run(installed, on_error="ignore", callback_timeout=ANSWER_TIMEOUT)
+        found |= {f"worker {address}": version for address, version in workers.items()}
+        for where, version in found.items():
+            if version != __version__:
+                has = f"has daskcluster {version}" if version else "does not have daskcluster"
+                raise InputError(
+                    f"The {where} of the cluster at {self.address} {has}. Install daskcluster "
+                    f"{__version__} on the scheduler and on every worker, and restart them."
+                )
+
+    def require_access(self, output: Folder) -> None:
+        """The workers write the labels, and on a disk of their own would do so without any error."""
+        if output.is_local:
+            sees = self.client.run(
+                os.path.isdir, output.path, on_error="ignore", callback_timeout=ANSWER_TIMEOUT
+            )
+            if blind := [address for address, found in sees.items() if not found]:
+                raise InputError(
+                    f"The worker {blind[0]} cannot reach the output, as it has no folder {output}. Write to "
+                    "storage that this machine and all workers share, such as an s3:// URL."
+                )
+
+    def describe(self) -> dict[str, Any]:
+        return {"scheduler": self.address, "workers": self._workers}
+
+
+@contextmanager
+def connect(job: RunOptions, client: "Client | None" = None) -> Iterator[Threads | RemoteScheduler]:
+    """The first of: the given client, the job's workers or scheduler, the current client, Dask's configured
+    scheduler, and threads. Whatever this opens, it closes."""
+    if client is None and not job.workers and not job.scheduler:
+        client = _current_client()
+    address = job.scheduler or dask.config.get("scheduler-address", None)
+    if client is None and not job.workers and not address:
+        yield Threads()
+        return
+    with ExitStack() as stack:
+        if client is None:
+            if job.workers:
+                from daskcluster.jobs.workers import local_cluster
+
+                address = stack.enter_context(local_cluster(job.workers, job.memory_limit)).scheduler_address
+            client = stack.enter_context(open_client(address))
+        cluster = RemoteScheduler(client, job.worker_timeout)
+        cluster.require_our_version()
+        if client.run_on_scheduler(_has_dashboard, callback_timeout=ANSWER_TIMEOUT):
+            log.info("Dashboard: %s", client.dashboard_link, extra={"notice": True})
+        yield cluster
+
+
+@contextmanager
+def open_client(address: str, **options: Any) -> Iterator["Client"]:
+    """A client of our own, with TLS and timeouts as Dask's configuration has them."""
+    import ssl
+
+    from distributed import Client
+
+    log.info("Connecting to %s", redact(address))
+    try:
+        client = Client(address, set_as_default=False, **options)
+    except (OSError, ValueError, TypeError, RuntimeError) as error:
+        cause = error.__cause__ or error
+        # A certificate that is refused or cannot be read is no better at the next try.
+        wrong = (ssl.SSLCertVerificationError, FileNotFoundError, PermissionError)
+        if isinstance(error, OSError) and not isinstance(cause, wrong):
+            raise UnreachableError(
+                f"No scheduler answers at {address} ({cause}). Check the address, and for a tls:// cluster "
+                "Dask's distributed.comm.tls settings."
+            ) from None
+        raise InputError(
+            f"Cannot connect to the scheduler {address} ({cause}). Give an address such as tcp://host:8786; "
+            "tls:// also needs certificates, in Dask's distributed.comm.tls settings."
+        ) from None
+    with _connection_errors_unlogged(client):
+        try:
+            yield client
+        finally:
+            with suppress(OSError):
+                client.close(timeout=2)
+
+
+@contextmanager
+def _connection_errors_unlogged(client: "Client") -> Iterator[None]:
+    """Dask logs a traceback wherever it meets a broken connection. Our error says it in one line."""
+
+    def is_about_something_else(record: logging.LogRecord) -> bool:
+        return client.status == "running" and not (
+            record.exc_info and isinstance(record.exc_info[1], OSError)
+        )
+
+    with ExitStack() as stack:
+        for logger in map(logging.getLogger, _CLIENT_LOGS):
+            logger.addFilter(is_about_something_else)
+            stack.callback(logger.removeFilter, is_about_something_else)
+        yield
+
+
+def _current_client() -> "Client | None":
+    if "distributed" in sys.modules:
+        with suppress(ValueError):
+            return sys.modules["distributed"].Client.current()
+    return None
+
+
+def _has_dashboard(dask_scheduler: Any) -> bool:
+    """Every scheduler has a link, but without bokeh there is no page behind it."""
+    return bool(dask_scheduler.http_application.applications)

@@ -1,0 +1,1 @@
+"""How an option is declared and checked. Each is declared once, beside the code that uses it."""

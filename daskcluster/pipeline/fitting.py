@@ -1,0 +1,58 @@
+"""From a recipe to the fit that it asks for: choosing k, and staying near a previous result."""
+
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Literal
+
+import numpy as np
+
+from daskcluster.algorithms.kmeans.settings import KMeansSettings
+from daskcluster.algorithms.model import Fit
+from daskcluster.algorithms.monitor import Monitor
+from daskcluster.algorithms.settings import IterativeSettings
+from daskcluster.engine.rows import Rows
+from daskcluster.pipeline.recipe import FitOptions, Recipe
+
+if TYPE_CHECKING:
+    from daskcluster.algorithms.choose_k.sweep import Sweep
+
+# A fresh fit replaces the warm start if its error is lower by this share. Below it, the two are about
+# equally good answers, and the one that stays near the previous result keeps the ids' meaning.
+CLEARLY_BETTER = 0.02
+
+
+@dataclass(frozen=True)
+class Fitted:
+    fit: Fit
+    sweep: "Sweep | None" = None
+    start: Literal["previous", "fresh"] | None = None  # None without a previous result
+    notes: list[str] = field(default_factory=list)
+
+
+def fit_rows(recipe: Recipe, rows: Rows, warm: np.ndarray | None, monitor: Monitor) -> Fitted:
+    """Fit as the recipe says. `warm` holds a previous result's centers."""
+    asked = recipe.fit
+    if asked.n_clusters is None and "distance_threshold" not in recipe.options:
+        asked = FitOptions(n_clusters="auto")
+    sweep = _sweep(recipe, asked.k_range, rows, monitor.within("sweep")) if asked.k_range else None
+    k, notes = (sweep.candidate, [sweep.verdict]) if sweep else (int(asked.n_clusters or 1), [])
+    # Not the sweep's own fit, so that the result is the one that naming this k would give.
+    settings = recipe.settings(k)
+    fresh = recipe.method.fit(rows, settings, monitor.within("fresh"))
+    if warm is None or len(warm) != k or not isinstance(settings, IterativeSettings):
+        return Fitted(fresh, sweep, None if warm is None else "fresh", notes)
+    kept = recipe.method.fit(rows, replace(settings, init=warm, n_init=1), monitor.within("warm"))
+    if fresh.inertia >= (1 - CLEARLY_BETTER) * kept.inertia:
+        return Fitted(kept, sweep, "previous", notes)
+    gain = 1 - fresh.inertia / kept.inertia
+    notes.append(f"A fresh fit has {gain:.0%} less error than one from the previous centers, and is taken.")
+    return Fitted(fresh, sweep, "fresh", notes)
+
+
+def _sweep(recipe: Recipe, ks: range, rows: Rows, monitor: Monitor) -> "Sweep":
+    """k-means chooses k for every method, among the values that the rows and the settings allow."""
+    from daskcluster.algorithms.choose_k.sweep import sweep
+
+    settings = recipe.settings(ks[0])
+    possible = [k for k in ks if settings.allows(k, rows.n_rows)] or [ks[0]]  # if none is, the fit says why
+    shared = {name: recipe.options[name] for name in ("seed", "sample_size") if name in recipe.options}
+    return sweep(rows, possible, KMeansSettings.among(shared | {"n_clusters": possible[-1]}), monitor)

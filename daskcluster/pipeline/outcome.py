@@ -1,0 +1,76 @@
+"""What a run of the pipeline has found, and the files of a result folder that are made from it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from daskcluster import __version__
+from daskcluster.algorithms.hierarchy.model import TreeModel
+from daskcluster.pipeline.fitting import Fitted
+from daskcluster.pipeline.labelling import Labelled
+from daskcluster.pipeline.recipe import FITTING
+from daskcluster.pipeline.records import CLUSTERS, MODEL, REPORT, Summary
+from daskcluster.pipeline.summary import Stopwatch
+from daskcluster.pipeline.table_model import TableModel
+from daskcluster.profiles.digest import cluster_table
+from daskcluster.storage.folder import Folder
+from daskcluster.tables.arrow import from_numpy
+from daskcluster.tables.labels.csv import csv_bytes
+from daskcluster.tables.labels.writing import Written
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    model: TableModel
+    labelled: Labelled
+    fitted: Fitted | None  # None for a prediction
+    summary: Summary
+    watch: Stopwatch
+
+    def __post_init__(self) -> None:
+        self.summary["timings"] = self.watch.timings()
+
+    def clusters(self) -> dict[str, np.ndarray]:
+        """The columns of clusters.csv."""
+        return cluster_table(self.labelled.digest, self.model.baseline.space, self.model.baseline.ids)
+
+    def page(self) -> str:
+        """The report."""
+        from daskcluster.report.content import Content  # not at the top: Jinja is slow to import
+        from daskcluster.report.page import render
+
+        assert self.fitted is not None
+        model, baseline, settings = self.model.model, self.model.baseline, self.summary["settings"]
+        facts = {name: settings[name] for name in FITTING if not isinstance(settings.get(name, []), list)}
+        content = Content(
+            self.labelled.data.table.title,
+            self.labelled.digest,
+            baseline.space,
+            baseline.ids,
+            preparation=self.summary["preparation"],
+            notes=self.summary["notes"],
+            facts=facts | {"daskcluster": __version__},
+            history=self.fitted.fit.history,
+            sweep=self.fitted.sweep,
+            tree=model.tree if isinstance(model, TreeModel) else None,
+            drift=self.summary.get("drift"),
+        )
+        return render(content)
+
+    def write(self, folder: Folder, written: Written) -> Summary:
+        """Write a fit's files beside its labels. Returns the summary, for the caller to write last."""
+        if self.fitted is not None:
+            with self.watch.stage("reporting", announce=False):
+                folder.write(MODEL, self.model.to_bytes())
+                columns = {name: from_numpy(column) for name, column in self.clusters().items()}
+                folder.write(CLUSTERS, csv_bytes(pa.table(columns)))
+                folder.write(REPORT, self.page().encode())
+        summary = self.summary.copy()
+        summary["timings"] = self.watch.timings()
+        summary["labels"] = {
+            "file": written.name,
+            "cluster": written.cluster_column,
+            "distance": written.distance_column,
+        }
+        return summary

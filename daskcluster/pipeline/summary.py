@@ -1,0 +1,144 @@
+"""summary.json: a result in figures."""
+
+import datetime
+import math
+import platform
+import sys
+import time
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from daskcluster import __version__
+from daskcluster.algorithms.monitor import Monitor
+from daskcluster.drift.records import Drift
+from daskcluster.pipeline.fitting import Fitted
+from daskcluster.pipeline.labelling import Labelled
+from daskcluster.pipeline.recipe import Recipe
+from daskcluster.pipeline.records import FORMAT, Summary
+from daskcluster.profiles.space import Space
+from daskcluster.profiles.traits import describe
+from daskcluster.redaction import redact_all
+from daskcluster.tables.features.encoding import Features
+from daskcluster.wording import listing, spell
+
+_SCALINGS = {
+    "standard": "Each number is scaled by its column's mean and standard deviation.",
+    "robust": "Each number is scaled by its column's median and interquartile range.",
+    "none": "The numbers are used as they are, with no scaling.",
+}
+
+
+class Stopwatch:
+    """Announces a run's stages, and times them."""
+
+    def __init__(self, monitor: Monitor) -> None:
+        self._monitor = monitor
+        self._seconds: dict[str, float] = defaultdict(float)
+
+    @contextmanager
+    def stage(self, name: str, announce: bool = True) -> Iterator[None]:
+        if announce:
+            self._monitor.report(name)
+        start = time.monotonic()
+        yield
+        self._seconds[name] += time.monotonic() - start
+
+    def timings(self) -> dict[str, float]:
+        timings = self._seconds | {"total": sum(self._seconds.values())}
+        return {name: round(seconds, 3) for name, seconds in timings.items()}
+
+
+def summarize(
+    labelled: Labelled,
+    space: Space,
+    ids: np.ndarray,
+    recipe: Recipe,
+    notes: Sequence[str],
+    fitted: Fitted | None,
+    drift: Drift | None,
+) -> Summary:
+    """`fitted` is None for a prediction."""
+    data, digest, order = labelled.data, labelled.digest, np.argsort(ids)
+    traits, shares, spreads = describe(digest, space), digest.shares, digest.spreads
+    inertia = fitted.fit.inertia if fitted else digest.inertia
+    say = partial(spell, spelling=recipe.spelling)
+    summary = {
+        "daskcluster_format": FORMAT,
+        "kind": "fit" if fitted else "predict",
+        "rows": data.n_rows,
+        "rows_labelled": data.n_fitted,
+        "features": data.features.columns,
+        "left_out": {column: say(reason) for column, reason in data.features.left_out.items()},
+        "n_clusters": len(ids),
+        "sizes": {ids[i]: digest.sizes[i] for i in order},
+        "inertia": inertia,
+        "distortion": inertia / digest.weights.sum() if digest.weights.any() else None,
+        "clusters": [
+            {
+                "cluster": ids[i],
+                "size": digest.sizes[i],
+                "share": shares[i],
+                "spread": spreads[i],
+                "traits": traits[i],
+            }
+            for i in order
+        ],
+        "preparation": list(map(say, preparation(data.features))),
+        "notes": list(map(say, notes)),
+        "highest_id": ids.max(),
+        **(_fit_figures(fitted) if fitted else {}),
+        **({"drift": drift} if drift else {}),
+        "settings": redact_all(recipe.in_effect() if fitted else dict(recipe.given)),
+        "inherited": list(recipe.inherited),
+        "versions": _versions(),
+        "finished": datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
+    }
+    return _plain(summary)
+
+
+def _fit_figures(fitted: Fitted) -> dict[str, Any]:
+    fit, sweep = fitted.fit, fitted.sweep
+    figures: dict[str, Any] = {"n_iter": fit.n_iter, "converged": fit.converged}
+    if fitted.start:
+        figures["start"] = fitted.start
+    if sweep is not None:
+        figures["choice_of_k"] = {
+            name: getattr(sweep, name) for name in ("best_k", "elbow", "verdict", "table")
+        }
+    return figures
+
+
+def preparation(features: Features) -> list[str]:
+    """What is done to the data, in sentences."""
+    sentences = [f"Features: {listing(features.columns)}."]
+    by_reason = defaultdict(list)
+    for column, reason in features.left_out.items():
+        by_reason[reason].append(column)
+    if by_reason:
+        shown = [f"{listing(columns)} ({reason})" for reason, columns in list(by_reason.items())[:12]]
+        more = sum(map(len, list(by_reason.values())[12:]))
+        sentences.append(f"Left out: {'; '.join(shown)}{f'; and {more:,} more' if more else ''}.")
+    if categorical := [feature.column for feature in features.used if feature.kind == "category"]:
+        sentences.append(f"Each value of {listing(categorical)} is a feature of its own, 0 or 1.")
+    return [*sentences, _SCALINGS[features.scale]]
+
+
+def _versions() -> dict[str, str]:
+    libraries = {name: sys.modules[name].__version__ for name in ("dask", "numba", "numpy", "pyarrow")}
+    return {"daskcluster": __version__, "python": platform.python_version(), **libraries}
+
+
+def _plain(value: Any) -> Any:
+    """The value as it reads back from JSON, which has no NumPy types, no tuples and no NaN."""
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, Mapping):
+        return {str(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value

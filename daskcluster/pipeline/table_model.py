@@ -1,0 +1,111 @@
+"""A result's model: the features, the clusters and their published ids."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from daskcluster.algorithms.methods import model_from_record
+from daskcluster.algorithms.model import Model
+from daskcluster.drift.baseline import Baseline
+from daskcluster.engine.inputs.source import is_lazy
+from daskcluster.errors import InputError
+from daskcluster.profiles.space import Space
+from daskcluster.storage.model_file import pack, require, unpacked
+from daskcluster.tables.features.encoding import Features
+from daskcluster.tables.labels.labelling import NO_CLUSTER
+from daskcluster.tables.sources.frames import as_arrow, map_partitions
+from daskcluster.wording import counted
+
+if TYPE_CHECKING:
+    import pandas as pd
+    import pyarrow as pa
+
+
+def space_of(features: Features, metric: str) -> Space:
+    offset = features.to_input_units(np.zeros(features.n_features))
+    scale = np.concatenate([feature.spread for feature in features.used], dtype=np.float64)
+    indicators = [name for feature in features.used if feature.kind == "category" for name in feature.names]
+    return Space(tuple(features.names), offset, scale, metric, frozenset(indicators))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class TableModel:
+    """Labels raw rows as `daskcluster predict` does. `load_model(folder)` gives one."""
+
+    model: Model
+    features: Features
+    baseline: Baseline
+
+    def to_bytes(self) -> bytes:
+        # The file lists the clusters by id. A row midway between two centers goes to the one that came first
+        # in the fit, so the fit's order is stored beside them.
+        order = np.argsort(self.baseline.ids)
+        record = {
+            "model": self.model.reordered(order).to_record(),
+            "baseline": self.baseline.reordered(order).to_record(),
+            "precedence": order,
+            "features": self.features.to_record(),
+        }
+        return pack(record)
+
+    @classmethod
+    def from_bytes(cls, data: bytes, name: str) -> "TableModel":
+        with unpacked(data, name) as record:
+            model, features = model_from_record(record["model"]), Features.from_record(record["features"])
+            baseline = Baseline.from_record(record["baseline"], space_of(features, model.metric))
+            order = np.argsort(record["precedence"])
+            require(model.centers.shape == baseline.centers.shape == (len(order), features.n_features))
+            return cls(model.reordered(order), features, baseline.reordered(order))
+
+    def __repr__(self) -> str:
+        columns = counted(len(self.features.columns), "column")
+        return f"TableModel({counted(self.model.n_clusters, 'cluster')} on {columns})"
+
+    @property
+    def cluster_ids_(self) -> np.ndarray:
+        """The ids, rising. They have gaps where a cluster of an earlier result has vanished."""
+        return np.sort(self.baseline.ids)
+
+    @property
+    def cluster_centers_(self) -> np.ndarray:
+        """The centers that give the labels, in the input's units and in the order of `cluster_ids_`."""
+        return self.baseline.space.to_input(self.model.centers)[np.argsort(self.baseline.ids)]
+
+    @property
+    def feature_names_in_(self) -> np.ndarray:
+        return np.array(self.features.columns, dtype=object)
+
+    def predict(self, rows: Any) -> Any:
+        """The cluster id of each raw row, or -1 for a row that gets none.
+
+        A pandas, Polars or Arrow table gives a NumPy array, and a Dask DataFrame a lazy Series on the same
+        index. Columns are found by name; only a model of vectors also takes a plain array.
+        """
+        if is_lazy(rows) and hasattr(rows, "columns"):
+            return map_partitions(rows, partial(TableModel._predict_series, self))
+        if is_lazy(rows):
+            return rows.rechunk({1: -1}).map_blocks(self.predict, drop_axis=1, meta=np.empty(0, np.int32))
+        table = self._as_table(rows)
+        values, _, kept = self.features.transform(table)
+        labels = np.full(table.num_rows, NO_CLUSTER, np.int32)
+        if len(values):
+            labels[slice(None) if kept is None else kept] = self.baseline.ids[self.model.predict(values)]
+        return labels
+
+    def _predict_series(self, frame: "pd.DataFrame") -> "pd.Series":
+        import pandas as pd
+
+        return pd.Series(self.predict(frame), frame.index, name="cluster")
+
+    def _as_table(self, rows: Any) -> "pa.Table":
+        if hasattr(rows, "columns"):
+            return as_arrow(rows, self.features.columns)
+        values, used = np.asarray(rows), self.features.used
+        if [feature.kind for feature in used] != ["vector"] or values.shape[1:] != (used[0].width,):
+            raise InputError(
+                f"An array of shape {values.shape} has no column names; give a DataFrame with the columns "
+                f"{', '.join(self.features.columns)}."
+            )
+        return as_arrow(values).rename_columns([used[0].column])

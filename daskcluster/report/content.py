@@ -1,0 +1,28 @@
+"""Everything that the report shows."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from daskcluster.drift.records import Drift
+from daskcluster.profiles.digest import Digest
+from daskcluster.profiles.space import Space
+
+
+@dataclass(frozen=True, eq=False)
+class Content:
+    """A finished run. `sweep`, `tree` and `history` are read by attribute, as the algorithms return them."""
+
+    title: str
+    digest: Digest
+    space: Space
+    ids: np.ndarray  # The published id of each of the model's clusters.
+    preparation: Sequence[str] = ()  # Sentences on what was done to the data.
+    notes: Sequence[str] = ()  # Sentences that the reader should not miss.
+    facts: Mapping[str, object] = field(default_factory=dict)  # Settings and versions, shown as a table.
+    history: Sequence[Any] = ()  # Steps, with .stage and .error.
+    sweep: Any = None  # With .table, .elbow, .best_k and .verdict.
+    tree: Any = None  # With .linkage, and .sizes and .clusters per leaf.
+    drift: Drift | None = None

@@ -1,0 +1,1 @@
+"""Files on any fsspec storage: paths, atomic writes, and the model file."""

@@ -1,0 +1,1 @@
+"""Reading one column's cells as numbers, vectors or categories."""

@@ -1,0 +1,94 @@
+"""One column of one batch, read as numbers, vectors or categories."""
+
+import unicodedata
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from daskcluster.tables.arrow import is_text, plain_array, to_numpy
+from daskcluster.tables.cells.spelling import MISSING_WORDS, parse_numbers
+
+
+class Numbers(NamedTuple):
+    """Each mask is None where it would be false throughout."""
+
+    values: np.ndarray  # anything at all where `absent`
+    absent: np.ndarray | None  # missing, or not a number
+    words: np.ndarray | None = None  # not a number
+    units: frozenset[str] = frozenset({""})
+
+
+def read_numbers(column: pa.ChunkedArray | pa.Array, markers: Sequence[str]) -> Numbers:
+    array, words, units = plain_array(column), None, frozenset({""})
+    if pa.types.is_decimal(array.type) or pa.types.is_null(array.type):
+        array = array.cast(pa.string())  # By way of text, a decimal rounds once, and a whole one not at all.
+    if is_text(array.type):
+        array, words, units = parse_numbers(array, markers)
+    values = to_numpy(array)
+    if values.dtype == bool:
+        values = values.view(np.uint8)
+    absent = to_numpy(array.is_null()) if array.null_count else None
+    if values.dtype.kind == "f":
+        absent = either(absent, np.isnan(values))
+    for marker in markers:
+        with suppress(ValueError), np.errstate(over="ignore"):
+            number = int(marker) if marker.lstrip("-").isdecimal() else float(marker.replace(",", "."))
+            absent = either(absent, values == number)
+    return Numbers(values, absent, words, units)
+
+
+def either(one: np.ndarray | None, other: np.ndarray | None) -> np.ndarray | None:
+    if other is None or not other.any():
+        return one
+    return other if one is None else one | other
+
+
+def vector_lengths(column: pa.ChunkedArray) -> np.ndarray:
+    """The length of each row's vector; 0 for a missing one."""
+    lengths = pc.list_value_length(plain_array(column))
+    return to_numpy(lengths.fill_null(0) if lengths.null_count else lengths)
+
+
+def read_vectors(column: pa.ChunkedArray, width: int, markers: Sequence[str]) -> Numbers:
+    """A row per vector. Each must have `width` numbers, or none."""
+    present = vector_lengths(column) > 0
+    flat = read_numbers(plain_array(column).flatten(), markers)
+    values = flat.values.reshape(-1, width)
+    absent = None if flat.absent is None else flat.absent.reshape(-1, width)
+    if present.all():
+        return Numbers(values, absent)
+    all_values = np.zeros((len(present), width), values.dtype)
+    all_absent = np.ones((len(present), width), bool)
+    all_values[present] = values
+    all_absent[present] = False if absent is None else absent
+    return Numbers(all_values, all_absent)
+
+
+def category_key(text: str) -> str:
+    """Spellings that differ in letter case, padding or the form of their accents are one category."""
+    return unicodedata.normalize("NFKC", text).strip().casefold()
+
+
+def read_categories(column: pa.ChunkedArray, markers: Sequence[str]) -> tuple[list[str], np.ndarray]:
+    """The distinct spellings, and each row's position among them; -1 where it is missing."""
+    encoded = plain_array(column).cast(pa.large_string()).fill_null("").dictionary_encode()
+    spellings = [text.strip() for text in encoded.dictionary.to_pylist()]
+    missing = MISSING_WORDS.union(map(category_key, markers))
+    positions = [-1 if category_key(text) in missing else index for index, text in enumerate(spellings)]
+    return spellings, np.array(positions, np.intp)[to_numpy(encoded.indices)]
+
+
+def infinite(numbers: Numbers) -> np.ndarray | None:
+    if numbers.values.dtype.kind != "f":
+        return None
+    found = np.isinf(numbers.values)
+    return either(None, found if numbers.absent is None else found & ~numbers.absent)
+
+
+def rows_of(mask: np.ndarray) -> np.ndarray:
+    """The rows in which a mask over numbers or vectors is true anywhere."""
+    return mask if mask.ndim == 1 else np.asarray(mask.any(axis=1))

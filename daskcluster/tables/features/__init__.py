@@ -1,0 +1,1 @@
+"""Which columns are clustered, and how they become numbers."""

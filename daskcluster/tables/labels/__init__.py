@@ -1,0 +1,1 @@
+"""Labelling every row, and writing it beside its own columns."""

@@ -1,0 +1,146 @@
+"""Labelling the rows of a table, part by part on the workers."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import accumulate
+from typing import NamedTuple, TypeVar
+
+import dask
+import numpy as np
+import pyarrow as pa
+
+from daskcluster.tables.arrow import from_numpy
+from daskcluster.tables.features.encoding import Features
+from daskcluster.tables.passes.chunks import read_blocks
+from daskcluster.tables.passes.dataset import Dataset, needed_schema
+from daskcluster.tables.sources.table import Part, PendingPart
+from daskcluster.tables.tasks import merged, over_parts
+
+NO_CLUSTER = -1
+
+D = TypeVar("D")
+# Given features and the position of the first among the fitted rows: their clusters and distances.
+Labeller = Callable[[np.ndarray, int], tuple[np.ndarray, np.ndarray]]
+
+
+class LabelledRows(NamedTuple):
+    """A batch of the rows that got a label, as a digest sees it."""
+
+    table: pa.Table
+    values: np.ndarray
+    weights: np.ndarray | None
+    labels: np.ndarray
+    distances: np.ndarray
+    numbers: np.ndarray  # each row's position in the labels, from 0
+
+
+class LabelledBatch(NamedTuple):
+    """A batch of rows. The arrays cover those that `kept` marks, or all if it is None."""
+
+    rows: pa.Table
+    start: int
+    kept: np.ndarray | None
+    values: np.ndarray
+    weights: np.ndarray | None
+    labels: np.ndarray
+    distances: np.ndarray
+
+    def labelled_only(self) -> LabelledRows:
+        places = np.arange(len(self.values)) if self.kept is None else np.flatnonzero(self.kept)
+        rows = self.rows if self.kept is None else self.rows.filter(from_numpy(self.kept))
+        return LabelledRows(rows, self.values, self.weights, self.labels, self.distances, self.start + places)
+
+    def per_row(self, array: np.ndarray, filler: float) -> np.ndarray:
+        """One of the arrays with an entry for every row."""
+        if self.kept is None:
+            return array
+        whole = np.full(len(self.kept), filler, array.dtype)
+        whole[self.kept] = array
+        return whole
+
+
+class Place(NamedTuple):
+    """Where a part stands in its table."""
+
+    length: int
+    start: int
+    fitted_start: int  # among the rows that get a label
+
+
+def places(data: Dataset) -> list[tuple[Part | PendingPart, Place]]:
+    """The parts that have rows."""
+    starts, fitted_starts = accumulate(data.lengths, initial=0), accumulate(data.fitted_lengths, initial=0)
+    every = map(Place, data.lengths, starts, fitted_starts)
+    return [(part, place) for part, place in zip(data.table.parts, every, strict=True) if place.length]
+
+
+def label_part(
+    part: Part, place: Place, schema: pa.Schema, features: Features, label: Labeller
+) -> Iterator[LabelledBatch]:
+    start, fitted_start = place.start, place.fitted_start
+    for rows, (values, weights, kept) in read_blocks(part, 0, place.length, schema, features):
+        labels, distances = label(values, fitted_start) if len(values) else (np.empty(0), np.empty(0))
+        labels, distances = labels.astype(np.int32, copy=False), distances.astype(np.float64, copy=False)
+        yield LabelledBatch(rows, start, kept, values, weights, labels, distances)
+        start, fitted_start = start + rows.num_rows, fitted_start + len(values)
+
+
+def merge_digests(merge: Callable[[list[D]], D] | None, groups: list[list[D]]) -> list[D]:
+    """Digests travel in lists of one or none, as a part may have no labelled row."""
+    digests = [digest for group in groups for digest in group]
+    return [merge(digests)] if merge and len(digests) > 1 else digests
+
+
+def digest_labels(
+    data: Dataset,
+    label: Labeller,
+    digest: Callable[[LabelledRows], D],
+    merge: Callable[[list[D]], D],
+    collect: bool,
+) -> tuple[D, np.ndarray | None]:
+    """One pass that writes nothing: the digest of all rows and, with `collect`, their labels."""
+    calls = [(part, partial(_digest_part, place, collect)) for part, place in places(data)]
+    results = over_parts("label", calls, data.table.schema, data.features, label, digest, merge)
+    (whole,), labels = merged(results, partial(_join, merge)).compute()
+    return whole, np.concatenate(labels) if collect else None
+
+
+def collect_labels(data: Dataset, label: Labeller) -> np.ndarray:
+    """Every row's label, brought to this process."""
+    calls = [(part, partial(_labels_of_part, place)) for part, place in places(data)]
+    schema = needed_schema(data.table, data.features)
+    return np.concatenate(dask.compute(*over_parts("label", calls, schema, data.features, label)))
+
+
+def _labels_of_part(
+    place: Place, part: Part, schema: pa.Schema, features: Features, label: Labeller
+) -> np.ndarray:
+    batches = label_part(part, place, schema, features, label)
+    return np.concatenate([batch.per_row(batch.labels, NO_CLUSTER) for batch in batches])
+
+
+def _digest_part(
+    place: Place,
+    collect: bool,
+    part: Part,
+    schema: pa.Schema,
+    features: Features,
+    label: Labeller,
+    digest: Callable[[LabelledRows], D],
+    merge: Callable[[list[D]], D],
+) -> tuple[list[D], list[np.ndarray]]:
+    digests: list[D] = []
+    labels = []
+    for batch in label_part(part, place, schema, features, label):
+        if len(batch.values):
+            digests = merge_digests(merge, [digests, [digest(batch.labelled_only())]])
+        if collect:
+            labels.append(batch.per_row(batch.labels, NO_CLUSTER))
+    return digests, labels
+
+
+def _join(
+    merge: Callable[[list[D]], D], results: list[tuple[list[D], list[np.ndarray]]]
+) -> tuple[list[D], list[np.ndarray]]:
+    labels = [array for _, arrays in results for array in arrays]
+    return merge_digests(merge, [digests for digests, _ in results]), labels

@@ -1,0 +1,94 @@
+"""One module per file format. Each has `open_files(files, options) -> Opened` and loads when needed."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+import pyarrow as pa
+
+from daskcluster.errors import InputError
+from daskcluster.tables.arrow import is_number, is_text, value_type
+from daskcluster.tables.names import match_columns
+from daskcluster.wording import listing
+
+# Decoded bytes. A part is one task, and one chunk of the fit; a batch is what a task holds at a time.
+PART_BYTES = 48 * 2**20
+BATCH_BYTES = 16 * 2**20
+
+
+class Origin(Protocol):
+    """Where rows come from, such as a file."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def partition(self) -> tuple[tuple[str, str], ...]:
+        """Columns that have one value in all these rows, and that they do not hold themselves."""
+
+
+class Piece(Protocol):
+    """Consecutive rows of one file. Picklable, so that a worker can read them."""
+
+    @property
+    def file(self) -> Origin: ...
+
+    @property
+    def size(self) -> int:
+        """About how many bytes the rows take once decoded."""
+
+    def read(self, columns: Sequence[str]) -> Iterator[pa.Table]:
+        """The rows that are not wholly empty, in batches, with at least those of `columns` that it has."""
+
+
+@dataclass(frozen=True)
+class Opened:
+    pieces: Sequence[Piece]
+    # The columns of each file whose header has been read.
+    schemas: dict[str, pa.Schema]
+    notes: Sequence[str] = ()
+    # Columns that label the rows rather than describe them, such as a pandas index.
+    row_labels: Sequence[str] = ()
+
+
+def even_cuts(total: int, most: int) -> list[tuple[int, int]]:
+    """The fewest near-equal ranges that cover range(total) and hold at most `most` each."""
+    count = max(1, -(-total // max(1, most)))
+    return [(total * i // count, total * (i + 1) // count) for i in range(count)]
+
+
+def without_views(schema: pa.Schema) -> pa.Schema:
+    """With plain strings in place of string views, in which Arrow cannot select rows."""
+    fields = [f.with_type(pa.large_string()) if pa.types.is_string_view(f.type) else f for f in schema]
+    return pa.schema(fields, schema.metadata)
+
+
+def same_columns(names: Sequence[str], others: Sequence[str], file: str, other_file: str) -> dict[str, str]:
+    """Pair the columns of two files, which may differ in order and spelling but in nothing else."""
+    pairs = match_columns(names, others)
+    lacking = [name for name in names if name not in pairs]
+    extra = sorted(set(others) - set(pairs.values()))
+    if lacking or extra:
+        difference = f"lacks {listing(lacking)}" if lacking else f"also has {listing(extra)}"
+        raise InputError(
+            f"{other_file} does not have the columns of {file}: it {difference}. "
+            "Give the files the same columns, or leave that one out."
+        )
+    return pairs
+
+
+def common_type(one: pa.DataType, other: pa.DataType) -> pa.DataType | None:
+    """A type that holds the values of both, if there is one."""
+    if one == other:
+        return one
+    one, other = value_type(one), value_type(other)
+    if all(is_text(kind) or is_number(kind) or pa.types.is_boolean(kind) for kind in (one, other)):
+        if is_text(one) or is_text(other):
+            return pa.large_string()
+        if is_number(one) != is_number(other):
+            return one if is_number(one) else other
+    try:
+        pair = [pa.schema({"column": kind}) for kind in (one, other)]
+        return pa.unify_schemas(pair, promote_options="permissive").field(0).type
+    except (pa.ArrowInvalid, pa.ArrowTypeError):
+        return None

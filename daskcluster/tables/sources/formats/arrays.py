@@ -1,0 +1,49 @@
+"""What .npy files and Zarr arrays share: rows x features of one type, as a single column of vectors."""
+
+import math
+
+import numpy as np
+import pyarrow as pa
+
+from daskcluster.errors import InputError
+from daskcluster.tables.arrow import from_numpy
+from daskcluster.tables.sources import formats
+
+COLUMN = "x"
+
+
+def check(shape: tuple[int, ...], dtype: np.dtype, file: str) -> None:
+    """Refuse what is not a matrix of numbers, a vector of them, or a vector of records."""
+    if len(shape) not in ((1,) if dtype.names else (1, 2)) or 0 in shape[1:]:
+        raise InputError(
+            f"{file} has the shape {shape}, but rows x features is needed. Save it with reshape(len(x), -1)."
+        )
+    kinds = [dtype[name] for name in dtype.names] if dtype.names else [dtype]
+    if not all(kind.kind in ("biufSUM" if dtype.names else "biuf") for kind in kinds):
+        raise InputError(f"{file} holds {dtype}, not real numbers. Save it with astype(float).")
+
+
+def row_bytes(shape: tuple[int, ...], dtype: np.dtype) -> int:
+    return math.prod(shape[1:]) * dtype.itemsize
+
+
+def batch_rows(shape: tuple[int, ...], dtype: np.dtype) -> int:
+    # Narrow integers grow to four bytes as features.
+    return max(1, formats.BATCH_BYTES // (math.prod(shape[1:]) * max(4, dtype.itemsize)))
+
+
+def part_rows(shape: tuple[int, ...], dtype: np.dtype) -> int:
+    return max(1, batch_rows(shape, dtype) * formats.PART_BYTES // formats.BATCH_BYTES)
+
+
+def as_table(array: np.ndarray) -> pa.Table:
+    if array.dtype.names:
+        return pa.table({name: _flat(array[name]) for name in array.dtype.names})
+    vectors = pa.FixedSizeListArray.from_arrays(_flat(array), math.prod(array.shape[1:]))
+    return pa.Table.from_arrays([vectors], [COLUMN])
+
+
+def _flat(array: np.ndarray) -> pa.Array:
+    if array.dtype.kind not in "biuf":
+        return pa.array(array.astype(str))
+    return from_numpy((array.astype(np.float64) if array.itemsize > 8 else array).ravel())

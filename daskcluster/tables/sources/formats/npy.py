@@ -1,0 +1,66 @@
+"""NumPy's .npy, read by byte ranges and never unpickled."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import IO
+
+import numpy as np
+import pyarrow as pa
+from numpy.lib import format as npy
+
+from daskcluster.errors import InputError
+from daskcluster.tables.sources import formats
+from daskcluster.tables.sources.files import File
+from daskcluster.tables.sources.formats import arrays
+from daskcluster.tables.sources.options import ReadOptions
+
+
+@dataclass(frozen=True)
+class RowRange:
+    file: File
+    size: int
+    start: int
+    stop: int
+
+    def read(self, columns: Sequence[str]) -> Iterator[pa.Table]:
+        with self.file.open() as stream:
+            shape, fortran, dtype = _header(stream)
+            data, step = stream.tell(), arrays.batch_rows(shape, dtype)
+
+            def values(first: int, count: int) -> np.ndarray:
+                stream.seek(data + first * dtype.itemsize)
+                return np.frombuffer(stream.read(count * dtype.itemsize), dtype, count)
+
+            width = math.prod(shape[1:])
+            for start in range(self.start, self.stop, step):
+                count = min(step, self.stop - start)
+                if fortran and width > 1:
+                    block = np.stack([values(c * shape[0] + start, count) for c in range(width)], axis=1)
+                else:
+                    block = values(start * width, count * width).reshape(count, *shape[1:])
+                yield arrays.as_table(block)
+
+
+def open_files(files: Sequence[File], options: ReadOptions) -> formats.Opened:
+    pieces, schemas = [], {}
+    for file in files:
+        with file.open() as stream:
+            shape, _, dtype = _header(stream)
+            data_bytes = file.size - stream.tell()
+        arrays.check(shape, dtype, file.name)
+        row_bytes = arrays.row_bytes(shape, dtype)
+        if data_bytes < shape[0] * row_bytes:
+            raise InputError(
+                f"{file.name} is truncated: it has {data_bytes:,} of its {shape[0] * row_bytes:,} bytes of "
+                "data. Copy or save it again."
+            )
+        schemas[file.name] = arrays.as_table(np.empty((0, *shape[1:]), dtype)).schema
+        for start, stop in formats.even_cuts(shape[0], arrays.part_rows(shape, dtype)):
+            pieces.append(RowRange(file, (stop - start) * row_bytes, start, stop))
+    return formats.Opened(pieces, schemas)
+
+
+def _header(stream: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype]:
+    major, _ = npy.read_magic(stream)
+    return (npy.read_array_header_1_0 if major == 1 else npy.read_array_header_2_0)(stream)

@@ -1,0 +1,180 @@
+"""Many files as one table, cut into parts that a task can read."""
+
+import posixpath
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from importlib import import_module
+
+import pyarrow as pa
+from dask.delayed import Delayed
+
+from daskcluster.errors import InputError
+from daskcluster.tables.names import match_columns
+from daskcluster.tables.sources import formats
+from daskcluster.tables.sources.files import File, Paths, list_files
+from daskcluster.tables.sources.options import ReadOptions
+
+_HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
+# Opening a file costs about as much as decoding this many bytes, so tiny files spread over tasks too.
+_LEAST_PIECE_BYTES = 2**18
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Consecutive rows of a part, and where they come from."""
+
+    rows: pa.Table
+    # For each run of rows: its file's name and its length.
+    origins: tuple[tuple[str, int], ...]
+
+
+@dataclass(frozen=True)
+class Part:
+    pieces: tuple[formats.Piece, ...]
+
+    @property
+    def size(self) -> int:
+        return sum(piece.size for piece in self.pieces)
+
+    def read(self, schema: pa.Schema) -> Iterator[Batch]:
+        """The part's rows with the columns and types of `schema`, a bounded batch at a time."""
+        held: list[pa.Table] = []
+        origins: list[tuple[str, int]] = []
+        size, names = 0, schema.names
+        for piece in self.pieces:
+            for rows in piece.read(names):
+                if rows.num_rows:
+                    held.append(_conform(rows, schema, piece.file))
+                    origins.append((piece.file.name, rows.num_rows))
+                    size += rows.get_total_buffer_size()
+                if 2 * size >= formats.BATCH_BYTES:
+                    yield Batch(pa.concat_tables(held), tuple(origins))
+                    held, origins, size = [], [], 0
+        if held:
+            yield Batch(pa.concat_tables(held), tuple(origins))
+
+
+@dataclass(frozen=True)
+class PendingPart:
+    """A part that a task has yet to make, as from a partition of a Dask frame."""
+
+    task: Delayed
+    size: int = 0  # unknown
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    # The cells of text files and workbooks are strings here: only a whole column shows what it holds.
+    schema: pa.Schema
+    parts: tuple[Part | PendingPart, ...]
+    notes: tuple[str, ...] = ()
+    row_labels: tuple[str, ...] = ()
+    files: tuple[File, ...] = ()
+    in_memory: bool = False
+
+    @property
+    def name(self) -> str:
+        """For messages."""
+        return self.files[0].name if self.files else "The table"
+
+    @property
+    def untyped(self) -> bool:
+        return bool(self.files) and self.files[0].untyped
+
+    def select(self, columns: Sequence[str]) -> pa.Schema:
+        return pa.schema([self.schema.field(name) for name in columns])
+
+
+def open_table(inputs: Paths, options: ReadOptions | None = None, ignore: str | None = None) -> Table:
+    """Find the input's files and columns. Files under `ignore`, the output folder, are not input."""
+    files, options = list_files(inputs, ignore), options or ReadOptions()
+    options.check(files[0].format, files[0].name)
+    for file in files:
+        if file.compression and file.format not in ("text", "jsonl"):
+            raise InputError(
+                f"{file.name} is compressed as a whole, which only text may be. Unpack it first."
+            )
+    reader = import_module(f"{formats.__name__}.{files[0].format}")
+    opened: formats.Opened = reader.open_files(files, options)
+    schema = _common_schema(opened.schemas)
+    for field in _partition_fields(files):
+        if field.name not in schema.names:
+            schema = schema.append(field)
+    notes, row_labels = tuple(opened.notes), tuple(opened.row_labels)
+    return Table(_title(files), schema, _group(opened.pieces), notes, row_labels, tuple(files))
+
+
+def _title(files: Sequence[File]) -> str:
+    names = [file.name for file in files]
+    if len(names) == 1:
+        return posixpath.basename(names[0])
+    return f"{len(names):,} files in {posixpath.basename(posixpath.commonpath(names)) or 'several folders'}"
+
+
+def _group(pieces: Sequence[formats.Piece]) -> tuple[Part, ...]:
+    groups: list[list[formats.Piece]] = [[]]
+    total = 0
+    for piece in pieces:
+        size = max(piece.size, _LEAST_PIECE_BYTES)
+        if groups[-1] and total + size > formats.PART_BYTES:
+            groups.append([])
+            total = 0
+        groups[-1].append(piece)
+        total += size
+    return tuple(Part(tuple(group)) for group in groups)
+
+
+def _common_schema(schemas: dict[str, pa.Schema]) -> pa.Schema:
+    """The first file's columns, each with a type that holds the values of every file."""
+    (first, schema), *others = schemas.items()
+    kinds = {field.name: field.type for field in schema}
+    for name, other in others:
+        for column, own in formats.same_columns(list(kinds), other.names, first, name).items():
+            kind = other.field(own).type
+            if (common := formats.common_type(kinds[column], kind)) is None:
+                raise InputError(
+                    f"Column {column!r} holds {kinds[column]} in {first} but {kind} in {name}. "
+                    "Write the files with one type, or cluster them apart."
+                )
+            kinds[column] = common
+    return pa.schema(kinds)
+
+
+def _partition_fields(files: Sequence[File]) -> list[pa.Field]:
+    values: dict[str, set[str]] = {}
+    for file in files:
+        for key, value in file.partition:
+            values.setdefault(key, set()).add(value)
+    return [
+        pa.field(key, pa.int64() if all(map(_is_integer, seen - {_HIVE_NULL})) else pa.string())
+        for key, seen in values.items()
+    ]
+
+
+def _is_integer(text: str) -> bool:
+    """Whether the text survives as a number, which 007 does not."""
+    return text.removeprefix("-").isdecimal() and len(text) < 19 and str(int(text)) == text
+
+
+def _conform(rows: pa.Table, schema: pa.Schema, file: formats.Origin) -> pa.Table:
+    if rows.schema.equals(schema):
+        return rows.replace_schema_metadata()
+    own = match_columns(schema.names, rows.column_names)
+    partition = dict(file.partition)
+    columns = []
+    for field in schema:
+        if field.name in own:
+            column = rows[own[field.name]]
+        elif partition.get(field.name, _HIVE_NULL) != _HIVE_NULL:
+            column = pa.repeat(partition[field.name], rows.num_rows)
+        else:
+            column = pa.nulls(rows.num_rows, field.type)
+        try:
+            columns.append(column if column.type == field.type else column.cast(field.type))
+        except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
+            raise InputError(
+                f"Column {field.name!r} of {file.name} does not fit {field.type}, the type that the rest of "
+                f"the input needs ({error}). Write the files with one type."
+            ) from None
+    return pa.Table.from_arrays(columns, schema=schema)

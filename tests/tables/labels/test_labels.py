@@ -1,0 +1,175 @@
+import csv
+import errno
+import io
+import os
+import socket
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+from fsspec.implementations.local import LocalFileOpener
+from hypothesis import given
+from hypothesis import strategies as st
+
+from daskcluster.errors import DaskClusterError, InputError, UnreachableError
+from daskcluster.tables.labels.csv import csv_bytes
+from daskcluster.tables.labels.options import LabelOptions
+from daskcluster.tables.labels.writing import write_labels
+from daskcluster.tables.sources.table import open_table
+
+
+@pytest.fixture
+def label():
+    """Labels a row with its position among the fitted ones, and gives its first feature as the distance."""
+    return lambda values, start: (start + np.arange(len(values)), values[:, 0])
+
+
+@pytest.fixture
+def long_table():
+    x = np.random.default_rng(0).normal(size=1500).round(3)
+    x[400:1000] = x[7] = np.nan
+    return pd.DataFrame({"name": [f"row {i}" for i in range(1500)], "x": x})
+
+
+def read(folder, written):
+    return (pd.read_csv if written.name.endswith("csv") else pd.read_parquet)(folder / written.name)
+
+
+@pytest.mark.parametrize("format", ["csv", "parquet"])
+@pytest.mark.parametrize("name", ["t.csv", "t.parquet"])
+@pytest.mark.parametrize("on_cluster", [False, True])
+def test_each_label_is_beside_its_row(
+    format, name, on_cluster, long_table, save, load, label, tmp_path, small_parts, request, monkeypatch
+):
+    if on_cluster:
+        request.getfixturevalue("client")
+    save(long_table, name)
+    monkeypatch.chdir(tmp_path)
+    data = load(name, scale="none", missing="drop").data
+    assert len(data.table.parts) > 2
+    written = write_labels(
+        data,
+        label,
+        "out [1]",
+        LabelOptions(format=format),
+        digest=lambda rows: list(zip(rows.numbers, rows.table["name"].to_pylist(), strict=True)),
+        merge=lambda digests: [pair for digest in digests for pair in digest],
+    )
+    labels, fitted = read(tmp_path / "out [1]", written), long_table.dropna()
+    pd.testing.assert_frame_equal(labels[["name", "x"]], long_table)
+    np.testing.assert_array_equal(labels.distance, long_table.x)
+    assert labels.cluster.dropna().to_dict() == dict(zip(fitted.index, range(len(fitted)), strict=True))
+    assert written.digest == list(fitted.name.items())
+    assert os.listdir(tmp_path / "out [1]") == [f"labels.{format}"]
+
+
+def test_values_stay_as_they_were(save, load, label, tmp_path):
+    data = load(save("id;cluster;x;big\n0001;a;1,50;12345678901234567890\n0002;b;NA;1\n"), columns=["x"]).data
+    written = write_labels(data, label, tmp_path / "csv")
+    assert (tmp_path / "csv" / written.name).read_text().splitlines() == [
+        "id,cluster,x,big,cluster_2,distance",
+        "0001,a,1.50,12345678901234567890,0,0",
+        "0002,b,NA,1,1,0",
+    ]
+    written = write_labels(data, label, tmp_path / "pq", LabelOptions(format="parquet"))
+    assert list(read(tmp_path / "pq", written).iloc[0]) == ["0001", "a", 1.5, "12345678901234567890", 0, 0]
+
+
+def test_keep(save, load, label, tmp_path):
+    data = load(save({"name": ["a", "b"], "v": [[1.0, 2], [3, 4]]}, "t.parquet")).data
+    assert list(read(tmp_path, write_labels(data, label, tmp_path))) == ["name", "cluster", "distance"]
+    written = write_labels(data, label, tmp_path, LabelOptions(keep=["v"], format="csv"))
+    assert read(tmp_path, written).to_dict("list") == {
+        "v": ["[1.0, 2.0]", "[3.0, 4.0]"],
+        "cluster": [0, 1],
+        "distance": [1, 3],
+    }
+    assert not (tmp_path / "labels.parquet").exists()
+    with pytest.raises(InputError, match="Did you mean 'name'"):
+        LabelOptions(keep=["nane"]).check(data.table)
+
+
+def test_formulas_are_escaped_and_numbers_are_not():
+    cells = ["=1+1", "+A1", "-1+2", "@SUM(A1)", " =1", "\t1", "-5", "+1.5e3", "-5%", "-", "<script>"]
+    text = csv_bytes(pa.table({"=name": cells, "n": [-1.5] * len(cells)})).decode()
+    expected = [f"'{cell}" for cell in ["=name", *cells[:6]]] + cells[6:]
+    assert list(csv.reader(io.StringIO(text))) == [
+        [cell, "n" if cell == "'=name" else "-1.5"] for cell in expected
+    ]
+
+
+@given(st.lists(st.text('b1,;"\n\r\t =é\0', max_size=8).map("a{}".format), min_size=1, max_size=6))
+def test_any_text_survives_csv(cells):
+    text = csv_bytes(pa.table({"t": cells, "n": pa.nulls(len(cells))}), header=False).decode()
+    assert list(csv.reader(io.StringIO(text, newline=""))) == [[cell, ""] for cell in cells]
+
+
+def test_the_labels_never_replace_the_input(people, save, load, label):
+    path = save(people, "labels.csv")
+    with pytest.raises(InputError, match="would replace the input"):
+        write_labels(load(path).data, label, path.parent)
+    assert len(pd.read_csv(path)) == 40
+
+
+def test_a_worker_that_dies_while_writing_leaves_no_trace(long_table, save, load, tmp_path, small_parts):
+    from distributed import Client
+
+    mark = tmp_path / "died"
+
+    def label(values, start):
+        if start and not mark.exists():
+            mark.touch()
+            os._exit(1)
+        return start + np.arange(len(values)), values[:, 0]
+
+    data = load(save(long_table, "t.parquet")).data
+    with Client(n_workers=1, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0"):
+        written = write_labels(data, label, tmp_path / "out")
+    assert mark.exists()
+    assert list(read(tmp_path / "out", written).cluster) == list(range(1500))
+    assert len(os.listdir(tmp_path / "out" / written.name)) == len(data.table.parts)
+
+
+@pytest.mark.parametrize("format", ["csv", "parquet"])
+def test_a_full_disk_is_named_and_leaves_no_labels(
+    format, long_table, save, load, label, tmp_path, small_parts, monkeypatch
+):
+    data = load(save(long_table)).data
+
+    def write(file, content):
+        if "part-0000002" in file.path:
+            raise OSError(errno.ENOSPC, "No space left on device")
+        return file.f.write(content)
+
+    monkeypatch.setattr(LocalFileOpener, "write", write)
+    with pytest.raises(DaskClusterError, match="the disk is full") as raised:
+        write_labels(data, label, tmp_path / "out", LabelOptions(format=format))
+    assert raised.value.exit_code == 1
+    assert not os.listdir(tmp_path / "out")
+
+
+@pytest.mark.parametrize("name", ["t.csv", "t.parquet"])
+def test_an_input_that_changes_is_named(name, people, save, load, label, tmp_path):
+    data = load(save(people, name)).data
+    save(people[::-1], name)
+    with pytest.raises(InputError, match=f"{name} changed during the run"):
+        data.source().chunks[0].compute()
+    with pytest.raises(InputError, match=f"{name} changed during the run"):
+        write_labels(data, label, tmp_path / "out")
+    assert not os.listdir(tmp_path / "out")
+
+
+def test_a_truncated_or_damaged_parquet_file_is_named(people, save, load):
+    whole = save(people, "whole.parquet").read_bytes()
+    for content in (whole[:-100], whole[:4] + bytes(600) + whole[604:]):
+        with pytest.raises(InputError, match=r"bad\.parquet: the file is truncated, damaged"):
+            load(save(content, "bad.parquet"))
+
+
+def test_storage_that_does_not_answer():
+    with socket.socket() as silent:
+        silent.bind(("127.0.0.1", 0))
+        with pytest.raises(UnreachableError, match="did not answer") as raised:
+            open_table([f"http://me:secret@127.0.0.1:{silent.getsockname()[1]}/t.csv"])
+    assert "secret" not in str(raised.value)
