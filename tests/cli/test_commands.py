@@ -140,6 +140,11 @@ def test_many_clusters_make_a_short_table(call):
 def test_a_previous_result_made_another_way_is_pointed_out(call):
     call("fit", "people.csv", "-k", "3", "-o", "first", "--scale", "robust", "--na-values", "-1")
     call("fit", "people.csv", "--previous", "first", "-o", "same", "--scale", "robust", "--na-values", "-1")
-    call("fit", "people.csv", "--previous", "first", "-o", "other")
+    call("fit", "people.csv", "--previous", "first", "-o", "other", "--scale", "none")
     assert "made with another" not in Path("same/summary.json").read_text()
-    assert "made with another scale, na_values" in Path("other/summary.json").read_text()
+    assert "made with another --scale" in Path("other/summary.json").read_text()
+
+
+def test_a_file_name_stays_text_in_an_error(call):
+    result = CliRunner().invoke(commands, ["fit", "\x1b[2Ja\nb.csv", "-o", "out"], color=True)
+    assert result.exit_code == 2 and "[2Ja b.csv" in result.output and "\x1b" not in result.output

@@ -1,5 +1,6 @@
 """A nightly job over several dates."""
 
+import json
 import shutil
 
 import pandas as pd
@@ -129,3 +130,23 @@ def test_a_backfill_before_the_first_date_takes_the_next_dates_ids(run_day):
 def test_a_backfill_on_other_columns_gets_unused_ids(run_day):
     run_day(5, USUAL, columns="x", n_clusters=2)
     assert list(run_day(1, USUAL, columns="y", n_clusters=2)["sizes"]) == ["2", "3"]
+
+
+def test_a_finished_date_keeps_its_ids_once_older_dates_are_deleted(run_day, tmp_path):
+    run_day(1, USUAL, overwrite=True)
+    second = run_day(2, USUAL | {"d": (4.5, 10, 0.9)}, overwrite=True)
+    ids = ids_of(second)
+    shutil.rmtree(tmp_path / "segments/2027-01-01")
+    assert run_day(2, overwrite=True) == second
+    (tmp_path / "segments/2027-01-02/labels.csv").unlink()
+    assert ids_of(run_day(2, overwrite=True)) == ids
+
+
+@pytest.mark.parametrize("lost", [None, "daskcluster_format", "input_fingerprint", "basis_fingerprint"])
+def test_a_damaged_summary_of_another_date_is_named(run_day, tmp_path, lost):
+    run_day(1, USUAL)
+    summary = run_day(2, GROWN, n_clusters=5)
+    text = json.dumps({key: value for key, value in summary.items() if key != lost})
+    (tmp_path / "segments/2027-01-02/summary.json").write_text(text if lost else text[:200])
+    with pytest.raises(InputError, match=r"2027-01-02/summary\.json is damaged"):
+        run_day(3, USUAL)

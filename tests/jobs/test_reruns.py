@@ -87,6 +87,23 @@ def test_a_rerun_restores_a_deleted_file(job, lost):
     assert (job["output"] / "summary.json").exists()
 
 
+@pytest.mark.parametrize("cut", ["labels.csv", "model.npz", "clusters.csv", "report.html"])
+def test_a_rerun_restores_a_truncated_file(job, cut):
+    run_job(job)
+    whole = (job["output"] / cut).read_bytes()
+    (job["output"] / cut).write_bytes(whole[:-20])
+    run_job(job)
+    assert (job["output"] / cut).read_bytes() == whole
+
+
+def test_a_rerun_does_nothing_once_its_previous_result_is_cleared_away(job, tmp_path):
+    run_job(job)
+    following = job | {"previous": job["output"], "output": tmp_path / "next", "overwrite": True}
+    first = run_job(following)
+    shutil.rmtree(job["output"])
+    assert run_job(following) == first
+
+
 @pytest.mark.parametrize("damage", ['{"daskcluster_format": 1}', '{"daskcluster_format": 99}', "{"])
 def test_a_damaged_summary_is_named(job, damage, tmp_path):
     run_job(job)
