@@ -31,6 +31,10 @@ with_uv() {
             --exclude-newer 2027-01-01T00:00:00Z "$@"
 }
 
+with_npm() {
+    npm install --silent --no-audit --no-fund --ignore-scripts --before 2027-01-01 --prefix "$@"
+}
+
 from_debian() {
     if [ "$(dpkg-query --show --showformat='${db:Status-Status}\n' "$@" 2>&1 | sort -u)" != installed ]; then
         apt-get -qq -o DPkg::Lock::Timeout=600 update &&

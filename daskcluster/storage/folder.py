@@ -1,4 +1,4 @@
-"""A folder on any fsspec storage, with the few operations that both a disk and S3 do safely."""
+"""A folder on any fsspec storage, with the few operations that both a disk and an object store do safely."""
 
 import json
 import os
@@ -12,8 +12,17 @@ from typing import Any, TypeVar
 from fsspec import AbstractFileSystem
 from fsspec.implementations.local import LocalFileSystem
 
+from daskcluster.errors import InputError
 from daskcluster.redaction import redact
-from daskcluster.storage.paths import atomic_write, if_present, locate, remove_drafts, storage_errors
+from daskcluster.storage.paths import (
+    atomic_write,
+    files_under,
+    if_present,
+    locate,
+    make_folder,
+    remove_drafts,
+    storage_errors,
+)
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -68,7 +77,7 @@ class Folder:
     def sizes(self, name: str = "") -> dict[str, int]:
         """The size of every file at or under `name`, by its name within this folder."""
         with self._errors():
-            found = self.fs.find(self.locate(name), detail=True)
+            found = files_under(self.fs, self.locate(name))
         return {posixpath.relpath(path, self.path): found[path]["size"] for path in sorted(found)}
 
     def read(self, name: str) -> bytes | None:
@@ -88,13 +97,15 @@ class Folder:
         return value if isinstance(value, dict) else {}
 
     def make(self) -> None:
-        # An object store needs no folders, and this would create a mistyped bucket.
-        if not self.fs.async_impl:
-            with self._errors(writing=True):
-                self.fs.makedirs(self.path, exist_ok=True)
+        make_folder(self.fs, self.path)
 
     def write(self, name: str, data: bytes) -> None:
         """Write a file so that a reader sees all of it or none."""
+        if self.fs.async_impl:
+            # In one request: on Azure, racing uploads of blocks undo each other.
+            with storage_errors(str(self / name), writing=True):
+                self.fs.pipe_file(self.locate(name), data)
+            return
         self._make_parent(name)
         with atomic_write(self.fs, self.locate(name)) as file:
             file.write(data)
@@ -107,10 +118,20 @@ class Folder:
         self._make_parent(name)
         with self._errors(writing=True):
             try:
-                with self.fs.open(self.locate(name), "xb") as file:
-                    file.write(data)
+                if self.fs.async_impl:
+                    self.fs.pipe_file(self.locate(name), data, mode="create")
+                else:
+                    with self.fs.open(self.locate(name), "xb") as file:
+                        file.write(data)
             except FileExistsError:
                 return False
+            except (NotImplementedError, ValueError) as error:
+                if "mode" not in str(error):
+                    raise
+                raise InputError(
+                    f"Cannot write {self}: this kind of storage cannot create a file only if it is absent, "
+                    "which is what keeps two runs apart. Write to a disk, S3, Azure or Google Cloud Storage."
+                ) from None
             except OSError:
                 if self.is_local:
                     self.remove(name)  # a full disk leaves an empty file

@@ -6,7 +6,7 @@ import shutil
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import IO
+from typing import IO, Any
 
 from fsspec import AbstractFileSystem
 from fsspec.core import url_to_fs
@@ -19,15 +19,32 @@ from daskcluster.redaction import redact
 _NO_ROOM = {errno.ENOSPC, errno.EDQUOT, errno.EFBIG}
 # s3fs reports a server's own failures as EBUSY and EREMOTEIO, which only Linux has.
 _NO_ANSWER = {"EHOSTUNREACH", "ENETUNREACH", "ENETDOWN", "ESTALE", "EBUSY", "EREMOTEIO"}
-# Matched by name, as botocore and aiohttp are optional and their errors are not OSErrors.
+# Matched by name, as the storages' libraries are optional and their errors are not OSErrors.
 _NO_ANSWER_CLASSES = {
     "ConnectionError",
     "TimeoutError",
     "HTTPClientError",
     "ClientConnectionError",
     "ClientPayloadError",
+    "ServiceRequestError",
+    "ServiceResponseError",
 }
-_NO_CREDENTIALS_CLASSES = {"NoCredentialsError", "PartialCredentialsError"}
+_NO_CREDENTIALS_CLASSES = {
+    "NoCredentialsError",
+    "PartialCredentialsError",
+    "ClientAuthenticationError",
+    "DefaultCredentialsError",
+    "RefreshError",
+}
+_EXTRAS = {
+    "s3": "s3",
+    "s3a": "s3",
+    "az": "azure",
+    "abfs": "azure",
+    "abfss": "azure",
+    "gs": "gcs",
+    "gcs": "gcs",
+}
 
 
 def locate(url: str | os.PathLike[str]) -> tuple[AbstractFileSystem, str]:
@@ -37,10 +54,19 @@ def locate(url: str | os.PathLike[str]) -> tuple[AbstractFileSystem, str]:
         with storage_errors(redact(url)):
             # A cached listing would hide that a file has changed.
             return url_to_fs(url, **({"use_listings_cache": False} if "://" in url else {}))
-    except InputError:
+    except DaskClusterError:
         raise
-    except (ImportError, ValueError) as error:
+    except (ImportError, OSError, ValueError) as error:
+        if isinstance(error, ImportError) and (extra := _EXTRAS.get(url.partition("://")[0])):
+            raise missing_extra(redact(url), extra) from None
         raise InputError(f"Cannot open {redact(url)}: {redact(str(error))}") from None
+
+
+def missing_extra(purpose: str, extra: str) -> InputError:
+    return InputError(
+        f"{purpose} needs a library that is not installed. In daskcluster's source folder, run: "
+        f'pip install ".[{extra}]"'
+    )
 
 
 def name_of(fs: AbstractFileSystem, path: str) -> str:
@@ -74,6 +100,7 @@ def if_present() -> Iterator[None]:
 
 def _explain(error: BaseException, name: str, verb: str) -> DaskClusterError | None:
     causes = [error, *([error.__cause__] if error.__cause__ else [])]
+    status = next(filter(None, map(_http_status, causes)), 0)
     classes = {kind.__name__ for cause in causes for kind in type(cause).__mro__}
     code = getattr(error, "errno", None)
     start = f"Cannot {verb} {name}"
@@ -81,17 +108,17 @@ def _explain(error: BaseException, name: str, verb: str) -> DaskClusterError | N
         return DaskClusterError(
             f"{start}: the disk is full ({os.strerror(code or 0)}). Free some space, or write somewhere else."
         )
-    status = getattr(causes[-1], "status", None)
-    overloaded = isinstance(status, int) and (status >= 500 or status == 429)
+    overloaded = status >= 500 or status in (408, 429)
     if overloaded or errno.errorcode.get(code or 0) in _NO_ANSWER or classes & _NO_ANSWER_CLASSES:
+        cause = f"HTTP {status}" if status else type(causes[-1]).__name__
         return UnreachableError(
-            f"{start}: the storage did not answer ({type(causes[-1]).__name__}). "
+            f"{start}: the storage did not answer ({cause}). "
             "Check its address and the network, then try again."
         )
     denied = isinstance(error, PermissionError) or code == errno.EROFS or status in (401, 403)
     if denied or classes & _NO_CREDENTIALS_CLASSES:
         return InputError(f"{start}: permission denied. Check the access rights and the credentials.")
-    if isinstance(error, FileNotFoundError):
+    if isinstance(error, FileNotFoundError) or status == 404:
         return InputError(
             f"{start}: no such file or folder. On a cluster, every worker must reach it by this name."
         )
@@ -99,7 +126,33 @@ def _explain(error: BaseException, name: str, verb: str) -> DaskClusterError | N
         return InputError(f"{start}: a file stands where a folder is needed. Choose another path.")
     if isinstance(error, OSError) and code is not None:
         return DaskClusterError(f"{start}: {error.strerror}.")
+    if status:
+        return InputError(f"{start}: the storage refused, with HTTP {status}: {redact(str(error))}")
+    if verb == "write" and isinstance(error, NotImplementedError):
+        return InputError(f"{start}: this kind of storage can only be read. Write somewhere else.")
     return None
+
+
+def _http_status(error: BaseException) -> int | None:
+    """The status of a failed request, which aiohttp, Azure's client and gcsfs each name differently."""
+    for name in ("status", "status_code", "code"):
+        if isinstance(status := getattr(error, name, None), int):
+            return status if 400 <= status < 600 else None
+    # gcsfs has only words for these two.
+    return {"Forbidden": 403, "Bad Request": 400}.get(str(error).partition(": ")[0])
+
+
+def make_folder(fs: AbstractFileSystem, path: str) -> None:
+    """An object store needs none, and `makedirs` there would try to create the bucket."""
+    if not fs.async_impl:
+        with storage_errors(name_of(fs, path), writing=True):
+            fs.makedirs(path, exist_ok=True)
+
+
+def files_under(fs: AbstractFileSystem, path: str) -> dict[str, dict[str, Any]]:
+    """The details of every file at or under a path. Of a single file, some storages find only the name."""
+    found = fs.find(path, detail=True)
+    return {name: (isinstance(found, dict) and found[name]) or fs.info(name) for name in found}
 
 
 @contextmanager
@@ -111,12 +164,11 @@ def atomic_write(fs: AbstractFileSystem, path: str) -> Iterator[IO[bytes]]:
 
 
 def _upload(fs: AbstractFileSystem, path: str) -> Iterator[IO[bytes]]:
-    # An object store has no rename, but shows an upload only once it is committed.
-    file: AbstractBufferedFile = fs.open(path, "wb", autocommit=False)
+    # An object store has no rename, but shows an upload only once it is closed.
+    file: AbstractBufferedFile = fs.open(path, "wb")
     try:
         yield file
         file.close()
-        file.commit()
     except BaseException:
         with suppress(Exception):
             file.discard()

@@ -8,6 +8,7 @@ import signal
 import socket
 import subprocess
 import sys
+import tempfile
 import time
 import urllib.request
 import uuid
@@ -54,7 +55,7 @@ class Programs:
             listeners = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
             return [listener.getsockname()[1] for listener in listeners]
 
-    def start(self, program, *arguments, env=None, cwd=None):
+    def start(self, program, *arguments, env=None, cwd=None, user=None):
         """Start a program in the background; `env` adds to the environment."""
         log = self.folder / f"{len(self.logs)}-{os.path.basename(program)}.log"
         env = os.environ | {"PATH": search_path()} | (env or {})
@@ -67,6 +68,7 @@ class Programs:
                 env={name: str(value) for name, value in env.items()},
                 cwd=cwd or self.folder,
                 start_new_session=True,
+                user=user,
             )
         self.logs[process] = log
         return process
@@ -261,6 +263,34 @@ def s3_bucket(s3_environment):
     name = f"test-{uuid.uuid4().hex[:12]}"
     s3fs.S3FileSystem(endpoint_url=s3_environment["AWS_ENDPOINT_URL"]).mkdir(name)
     return f"s3://{name}"
+
+
+@pytest.fixture(scope="session")
+def postgres_server(tmp_path_factory):
+    """The URL, with user and password but no database, of a PostgreSQL server on loopback."""
+    user = "nobody" if os.geteuid() == 0 else None  # it refuses to run as root
+    with tempfile.TemporaryDirectory() as home, Programs(tmp_path_factory.mktemp("postgres")) as programs:
+        Path(home, "password").write_text("dummy-password")
+        if user:
+            shutil.chown(home, user)
+        setup = "initdb -D data -U tester --pwfile password -A scram-sha-256 -E UTF8 --no-locale --no-sync"
+        programs.run(*setup.split(), cwd=home, user=user)
+        (port,) = programs.free_ports(1)
+        start = f"postgres -D data -F -h 127.0.0.1 -p {port} -k {home}"
+        server = programs.start(*start.split(), cwd=home, user=user)
+        programs.wait_until(lambda: "ready to accept connections" in programs.output(server), server)
+        yield f"postgresql://tester:dummy-password@127.0.0.1:{port}"
+
+
+@pytest.fixture
+def postgres_url(postgres_server):
+    """The URL of a new, empty database, for `psycopg.connect` or as an input."""
+    import psycopg
+
+    name = f"test_{uuid.uuid4().hex[:12]}"
+    with psycopg.connect(f"{postgres_server}/postgres", autocommit=True) as connection:
+        connection.execute(f"CREATE DATABASE {name}")
+    return f"{postgres_server}/{name}"
 
 
 @pytest.fixture(scope="session")
