@@ -12,6 +12,8 @@ _APPLICABLE = {
     "text": ("separator", "decimal", "encoding", "header_row", "footer_rows"),
     "excel": ("decimal", "header_row", "footer_rows", "sheet"),
     "jsonl": ("encoding",),
+    "readstat": ("encoding",),
+    "database": ("query",),
 }
 _SPELLED_OUT = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";", "point": "."}
 
@@ -53,6 +55,12 @@ class ReadOptions(Options):
         None, whole(0), "N", "Rows to ignore at the end of each file, such as totals."
     )
     sheet: str | None = option(None, text, "NAME", "The sheet of a workbook.")
+    query: str | None = option(
+        None,
+        text,
+        "SQL",
+        "SQL whose rows are the input, which is then a database URL: postgresql://, sqlite:/// or duckdb:///.",
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()

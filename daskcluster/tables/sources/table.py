@@ -3,7 +3,6 @@
 import posixpath
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from importlib import import_module
 
 import pyarrow as pa
 from dask.delayed import Delayed
@@ -11,8 +10,9 @@ from dask.delayed import Delayed
 from daskcluster.errors import InputError
 from daskcluster.tables.names import match_columns
 from daskcluster.tables.sources import formats
-from daskcluster.tables.sources.files import File, Paths, list_files
+from daskcluster.tables.sources.files import File, Paths
 from daskcluster.tables.sources.options import ReadOptions
+from daskcluster.tables.sources.source import Files, Source, find_source
 
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 # Opening a file costs about as much as decoding this many bytes, so tiny files spread over tasks too.
@@ -86,27 +86,25 @@ class Table:
         return pa.schema([self.schema.field(name) for name in columns])
 
 
-def open_table(inputs: Paths, options: ReadOptions | None = None, ignore: str | None = None) -> Table:
-    """Find the input's files and columns. Files under `ignore`, the output folder, are not input."""
-    files, options = list_files(inputs, ignore), options or ReadOptions()
-    options.check(files[0].format, files[0].name)
-    for file in files:
-        if file.compression and file.format not in ("text", "jsonl"):
-            raise InputError(
-                f"{file.name} is compressed as a whole, which only text may be. Unpack it first."
-            )
-    reader = import_module(f"{formats.__name__}.{files[0].format}")
-    opened: formats.Opened = reader.open_files(files, options)
+def open_table(
+    inputs: Paths, options: ReadOptions | None = None, ignore: str | None = None, markers: Sequence[str] = ()
+) -> Table:
+    """Find the input's files and columns. A result in `ignore`, the output folder, is not input."""
+    return open_source(find_source(inputs, options, ignore, markers))
+
+
+def open_source(source: Source) -> Table:
+    opened = source.open()
+    files = source.files if isinstance(source, Files) else []
     schema = _common_schema(opened.schemas)
     for field in _partition_fields(files):
         if field.name not in schema.names:
             schema = schema.append(field)
     notes, row_labels = tuple(opened.notes), tuple(opened.row_labels)
-    return Table(_title(files), schema, _group(opened.pieces), notes, row_labels, tuple(files))
+    return Table(_title(source.names), schema, _group(opened.pieces), notes, row_labels, tuple(files))
 
 
-def _title(files: Sequence[File]) -> str:
-    names = [file.name for file in files]
+def _title(names: Sequence[str]) -> str:
     if len(names) == 1:
         return posixpath.basename(names[0])
     return f"{len(names):,} files in {posixpath.basename(posixpath.commonpath(names)) or 'several folders'}"

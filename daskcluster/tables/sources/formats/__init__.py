@@ -1,19 +1,23 @@
-"""One module per file format. Each has `open_files(files, options) -> Opened` and loads when needed."""
+"""One module per file format. Each has `open_files(source: Files) -> Opened` and loads when needed."""
 
+import json
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
 import pyarrow as pa
 
+from daskcluster.engine.rows import MOST_FEATURES
 from daskcluster.errors import InputError
 from daskcluster.tables.arrow import is_number, is_text, value_type
 from daskcluster.tables.names import match_columns
-from daskcluster.wording import listing
+from daskcluster.wording import counted, listing
 
 # Decoded bytes. A part is one task, and one chunk of the fit; a batch is what a task holds at a time.
 PART_BYTES = 48 * 2**20
 BATCH_BYTES = 16 * 2**20
+_SKIPPED = b"daskcluster.skipped"
 
 
 class Origin(Protocol):
@@ -28,7 +32,10 @@ class Origin(Protocol):
 
 
 class Piece(Protocol):
-    """Consecutive rows of one file. Picklable, so that a worker can read them."""
+    """Consecutive rows of one file. Picklable, so that a worker can read them.
+
+    One that knows its length without reading has it as `n_rows`.
+    """
 
     @property
     def file(self) -> Origin: ...
@@ -38,7 +45,7 @@ class Piece(Protocol):
         """About how many bytes the rows take once decoded."""
 
     def read(self, columns: Sequence[str]) -> Iterator[pa.Table]:
-        """The rows that are not wholly empty, in batches, with at least those of `columns` that it has."""
+        """The rows in batches, with at least those of `columns` that it has."""
 
 
 @dataclass(frozen=True)
@@ -49,6 +56,48 @@ class Opened:
     notes: Sequence[str] = ()
     # Columns that label the rows rather than describe them, such as a pandas index.
     row_labels: Sequence[str] = ()
+    # Of the first text file: between semicolons, 1.234 may well be a thousand.
+    separator: str = ""
+
+
+@dataclass(frozen=True)
+class Held:
+    """A piece whose rows were read when the input was opened, and travel with it."""
+
+    file: Origin
+    rows: pa.Table
+
+    @property
+    def size(self) -> int:
+        return int(self.rows.nbytes)
+
+    @property
+    def n_rows(self) -> int:
+        return int(self.rows.num_rows)
+
+    def read(self, columns: Sequence[str]) -> Iterator[pa.Table]:
+        yield self.rows
+
+
+def with_skipped(rows: pa.Table, skipped: Counter[str]) -> pa.Table:
+    """The rows, carrying how many others were skipped beside them, by the reason."""
+    return rows.replace_schema_metadata({_SKIPPED: json.dumps(skipped)}) if skipped.total() else rows
+
+
+def skipped_in(rows: pa.Table) -> Counter[str]:
+    return Counter(json.loads((rows.schema.metadata or {}).get(_SKIPPED, "{}")))
+
+
+def skipped_notes(skipped: Counter[str]) -> list[str]:
+    return [f"Skipped {counted(count, 'row')} {reason}." for reason, count in skipped.items() if count]
+
+
+def refuse_too_wide(n_columns: int, name: str) -> None:
+    if n_columns > MOST_FEATURES:
+        raise InputError(
+            f"{name} has {n_columns:,} columns, above the limit of {MOST_FEATURES:,}. "
+            "Leave some out, or reduce them first, as with PCA."
+        )
 
 
 def even_cuts(total: int, most: int) -> list[tuple[int, int]]:

@@ -13,6 +13,7 @@ from daskcluster.tables.sources import formats
 from daskcluster.tables.sources.files import File
 from daskcluster.tables.sources.formats import grid
 from daskcluster.tables.sources.options import ReadOptions
+from daskcluster.tables.sources.source import Files
 from daskcluster.wording import listing
 
 
@@ -26,7 +27,8 @@ class Sheet:
         yield self.rows
 
 
-def open_files(files: Sequence[File], options: ReadOptions) -> formats.Opened:
+def open_files(source: Files) -> formats.Opened:
+    files, options = source.files, source.request.options
     pieces, notes = [], []
     for file in files:
         with file.open() as stream:

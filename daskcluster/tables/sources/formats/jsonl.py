@@ -16,7 +16,7 @@ from daskcluster.tables.arrow import without_empty_rows
 from daskcluster.tables.sources import formats
 from daskcluster.tables.sources.files import File
 from daskcluster.tables.sources.formats import lines
-from daskcluster.tables.sources.options import ReadOptions
+from daskcluster.tables.sources.source import Files
 from daskcluster.tables.tasks import tasks
 
 
@@ -39,7 +39,8 @@ class Records:
                 yield without_empty_rows(rows)
 
 
-def open_files(files: Sequence[File], options: ReadOptions) -> formats.Opened:
+def open_files(source: Files) -> formats.Opened:
+    files, options = source.files, source.request.options
     pieces = []
     for file in files:
         size = lines.decoded_size(file)

@@ -13,7 +13,7 @@ from daskcluster.tables.arrow import without_empty_rows
 from daskcluster.tables.names import distinct_names, match_columns
 from daskcluster.tables.sources import formats
 from daskcluster.tables.sources.files import File
-from daskcluster.tables.sources.options import ReadOptions
+from daskcluster.tables.sources.source import Files
 
 _VALUE_BYTES = {"BOOLEAN": 1, "INT32": 4, "FLOAT": 4}
 # A slice of a row group must decode the rows before it, so only groups well over a part's size are sliced.
@@ -78,7 +78,8 @@ class RowGroups:
             yield rows.slice(start, stop - start)
 
 
-def open_files(files: Sequence[File], options: ReadOptions) -> formats.Opened:
+def open_files(source: Files) -> formats.Opened:
+    files = source.files
     pieces: list[RowGroups] = []
     schemas: dict[str, pa.Schema] = {}
     # Threads hide the wait for remote footers; for local ones they only contend.

@@ -18,6 +18,7 @@ from daskcluster.tables.sources import formats
 from daskcluster.tables.sources.files import File
 from daskcluster.tables.sources.formats import grid, lines
 from daskcluster.tables.sources.options import ReadOptions
+from daskcluster.tables.sources.source import Files
 
 # On a tie the comma loses, as it also occurs within numbers and sentences.
 _SEPARATORS = "\t;|,"
@@ -78,7 +79,8 @@ class TextPiece:
             yield grid.without_footer(rows, None, name) if ends and footer is None else rows
 
 
-def open_files(files: Sequence[File], options: ReadOptions) -> formats.Opened:
+def open_files(source: Files) -> formats.Opened:
+    files, options = source.files, source.request.options
     # A job that had no rows to write often leaves an empty file among the others.
     files = [file for file in files if file.size] or files
     first = _examine(files[0], options, formats.PART_BYTES)

@@ -12,7 +12,7 @@ from daskcluster.errors import InputError
 from daskcluster.tables.sources import formats
 from daskcluster.tables.sources.files import File
 from daskcluster.tables.sources.formats import arrays
-from daskcluster.tables.sources.options import ReadOptions
+from daskcluster.tables.sources.source import Files
 from daskcluster.wording import listing
 
 
@@ -33,7 +33,8 @@ class RowRange:
             yield arrays.as_table(values[start : start + step])
 
 
-def open_files(files: Sequence[File], options: ReadOptions) -> formats.Opened:
+def open_files(source: Files) -> formats.Opened:
+    files = source.files
     pieces, schemas = [], {}
     for file in files:
         with file.reading():
