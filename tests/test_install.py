@@ -31,4 +31,4 @@ def test_runs_the_main_job_outside_the_checkout(tmp_path, package):
     run(home / "bin" / "daskcluster", "example", "people.csv", cwd=tmp_path)
     run(home / "bin" / "daskcluster", "fit", "people.csv", "-k", "3", "-o", "sizes", cwd=tmp_path)
     assert set(pd.read_csv(tmp_path / "sizes" / "labels.csv")["cluster"]) == {0, 1, 2}
-    assert list(home.glob("lib/*/site-packages/daskcluster/kernels/__pycache__/*.nbi"))
+    assert list(home.glob("lib/*/site-packages/daskcluster/kernels/__pycache__/*.nbc"))

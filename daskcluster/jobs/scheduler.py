@@ -4,9 +4,9 @@ import logging
 import os
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Awaitable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import dask
 import dask.threaded
@@ -16,9 +16,10 @@ from daskcluster.errors import InputError, UnreachableError
 from daskcluster.jobs.job import RunOptions
 from daskcluster.redaction import redact
 from daskcluster.storage.folder import Folder
+from daskcluster.wording import mention
 
 if TYPE_CHECKING:
-    from distributed import Client
+    from distributed import Client, Future
 
 # A scheduler that is silent for this many seconds counts as lost.
 ANSWER_TIMEOUT = 30
@@ -53,12 +54,24 @@ class RemoteScheduler:
         self._worker_timeout = worker_timeout
         self._workers_seen = time.monotonic()
         self._workers = 0
+        self._wake_up: Future | None = None
+
+    def wait_for_workers(self) -> None:
         self.check()
-        if not self._workers:
-            log.info("Waiting for a worker to join %s", self.address)
+        self._require_our_versions()
+        if self._workers:
+            return
+        log.info("Waiting for a worker to join %s", self.address)
+        # An adaptive cluster starts a worker only for a task, and keeps one while it holds the result.
+        self._wake_up = self.client.submit(int, pure=False)
         while not self._workers:
             time.sleep(0.2)
             self.check()
+        self._require_our_versions()
+
+    def close(self) -> None:
+        if self._wake_up is not None:
+            self._wake_up.release()
 
     def active(self) -> Any:
         """A context in which the calling thread's Dask work goes to this cluster."""
@@ -80,10 +93,10 @@ class RemoteScheduler:
         elif time.monotonic() - self._workers_seen >= self._worker_timeout:
             raise UnreachableError(
                 f"The cluster at {self.address} has had no workers for {self._worker_timeout:g} seconds. "
-                f"Start some with `dask worker {self.address}`, or raise worker_timeout."
+                f"Start some with `dask worker {self.address}`, or raise {mention('worker_timeout')}."
             )
 
-    def require_our_version(self) -> None:
+    def _require_our_versions(self) -> None:
         """Tasks travel by name, so the scheduler and every worker need this very version."""
 
         # Nested, so that it travels by value to where daskcluster may be missing.
@@ -94,16 +107,37 @@ class RemoteScheduler:
                 return None
             return getattr(daskcluster, "__version__", None)
 
-        found = {"scheduler": self.client.run_on_scheduler(installed, callback_timeout=ANSWER_TIMEOUT)}
-        workers = self.client.run(installed, on_error="ignore", callback_timeout=ANSWER_TIMEOUT)
-        found |= {f"worker {address}": version for address, version in workers.items()}
-        for where, version in found.items():
+        addresses = self._require_our_python()
+        scheduler = self.client.run_on_scheduler(installed, callback_timeout=ANSWER_TIMEOUT)
+        workers = self.client.run(
+            installed, workers=addresses, on_error="ignore", callback_timeout=ANSWER_TIMEOUT
+        )
+        for where, version in _by_place(scheduler, workers).items():
             if version != __version__:
                 has = f"has daskcluster {version}" if version else "does not have daskcluster"
                 raise InputError(
                     f"The {where} of the cluster at {self.address} {has}. Install daskcluster "
                     f"{__version__} on the scheduler and on every worker, and restart them."
                 )
+
+    def _require_our_python(self) -> list[str]:
+        """The addresses of the workers that were asked.
+
+        Another Python's bytecode crashes a process, so this comes first, by a request that carries no code.
+        """
+
+        async def ask() -> Any:  # only for the timeout, which `get_versions` lacks
+            return await cast(Awaitable[Any], self.client.get_versions())
+
+        versions = self.client.sync(ask, callback_timeout=ANSWER_TIMEOUT)
+        ours = _python_of(versions["client"])
+        for where, theirs in _by_place(versions["scheduler"], versions["workers"]).items():
+            if _python_of(theirs) != ours:
+                raise InputError(
+                    f"The {where} of the cluster at {self.address} runs Python {_python_of(theirs)}, and "
+                    f"this process Python {ours}. Use the same one here, on the scheduler and on the workers."
+                )
+        return list(versions["workers"])
 
     def require_access(self, output: Folder) -> None:
         """The workers write the labels, and on a disk of their own would do so without any error."""
@@ -139,7 +173,8 @@ def connect(job: RunOptions, client: "Client | None" = None) -> Iterator[Threads
                 address = stack.enter_context(local_cluster(job.workers, job.memory_limit)).scheduler_address
             client = stack.enter_context(open_client(address))
         cluster = RemoteScheduler(client, job.worker_timeout)
-        cluster.require_our_version()
+        stack.callback(cluster.close)
+        cluster.wait_for_workers()
         if client.run_on_scheduler(_has_dashboard, callback_timeout=ANSWER_TIMEOUT):
             log.info("Dashboard: %s", client.dashboard_link, extra={"notice": True})
         yield cluster
@@ -197,6 +232,15 @@ def _current_client() -> "Client | None":
         with suppress(ValueError):
             return sys.modules["distributed"].Client.current()
     return None
+
+
+def _by_place(scheduler: Any, workers: dict[str, Any]) -> dict[str, Any]:
+    return {"scheduler": scheduler} | {f"worker {address}": answer for address, answer in workers.items()}
+
+
+def _python_of(versions: dict[str, Any]) -> str:
+    """As in "3.12": bytecode is the same within such a series."""
+    return ".".join(versions["host"]["python"].split(".")[:2])
 
 
 def _has_dashboard(dask_scheduler: Any) -> bool:

@@ -13,6 +13,7 @@ from daskcluster.jobs.job import Job
 from daskcluster.jobs.run import produce
 from daskcluster.jobs.scheduler import connect, open_client
 from daskcluster.pipeline.records import Summary
+from daskcluster.wording import mention
 
 # Long enough to list a large input, and to outwait the lease of a run that died.
 START_TIMEOUT = 120
@@ -22,7 +23,7 @@ def submit(job: Job, date: str) -> Summary | None:
     """Return once the job holds its output, or with the summary if the result is there already."""
     address = job.scheduler or dask.config.get("scheduler-address", None)
     if not address or job.workers:
-        raise InputError("submit needs a running cluster; give its address with --scheduler.")
+        raise InputError(f"submit needs a running cluster; give its address with {mention('scheduler')}.")
     with explained(), open_client(address) as client, connect(job, client) as cluster:
         key = f"daskcluster-job-{uuid.uuid4().hex}"
         started = Event(key, client)

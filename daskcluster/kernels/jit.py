@@ -12,6 +12,8 @@ from typing import Any
 
 import numba
 
+from daskcluster.kernels.cache import KernelCache
+
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 _HELPER_OPTIONS: dict[str, Any] = _OPTIONS | {"forceinline": True, "no_cpython_wrapper": True}
 
@@ -27,11 +29,11 @@ _DIGEST = _digest_of_kernels()
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile a function that Python calls, and keep the machine code on disk if any folder allows it."""
-    # Numba's cache notices edits to the defining file only; the name makes it notice those to helpers.
+    # The name is in that of the cached file, so an edit to any kernel or helper leaves the old code unused.
     function.__qualname__ += f"_{_DIGEST}"
     dispatcher = numba.jit(**_OPTIONS)(function)
-    with suppress(RuntimeError):
-        dispatcher.enable_caching()
+    with suppress(RuntimeError):  # no folder can be written
+        dispatcher._cache = KernelCache(function)
     return dispatcher
 
 

@@ -2,11 +2,13 @@ import gc
 import logging
 import socket
 import time
+from types import SimpleNamespace
 
 import dask
+import distributed.client
 import pandas as pd
 import pytest
-from distributed import Client, LocalCluster
+from distributed import Client, LocalCluster, versions
 
 from daskcluster import InputError, UnreachableError, run_job
 from daskcluster.jobs import status
@@ -63,6 +65,26 @@ def test_a_cluster_with_no_workers(job):
         for start in (run_job, lambda job: submit(load_job(job, "python"), DATE)):
             with pytest.raises(UnreachableError, match="no workers"):
                 start(job)
+
+
+def test_an_adaptive_cluster_is_woken(job):
+    with LocalCluster(
+        n_workers=0, processes=False, protocol="tcp", host="127.0.0.1", dashboard_address="127.0.0.1:0"
+    ) as idle:
+        idle.adapt(minimum=0, maximum=1, interval="50ms")
+        summary = run_job(job | {"scheduler": idle.scheduler_address, "worker_timeout": 30})
+    assert summary["ran_on"]["workers"] == 1
+
+
+def test_another_python_is_sent_no_code(job, client, monkeypatch):
+    # Only the client is changed: the scheduler runs in this process too.
+    monkeypatch.setattr(distributed.client, "version_module", SimpleNamespace(**vars(versions)))
+    ours = versions.get_versions() | {"host": {"python": "3.99.0.final.0"}}
+    distributed.client.version_module.get_versions = lambda packages: ours
+    for sends_code in ("run", "run_on_scheduler", "submit"):
+        monkeypatch.delattr(Client, sends_code)
+    with pytest.raises(InputError, match=r"scheduler .* runs Python 3\.\d+, and this process Python 3\.99"):
+        run_job(job)
 
 
 @pytest.mark.parametrize(

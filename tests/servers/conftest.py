@@ -1,5 +1,6 @@
 """Real servers for the tests in this folder. The scripts in .ci/setup install the programs."""
 
+import base64
 import contextlib
 import itertools
 import os
@@ -263,6 +264,33 @@ def s3_bucket(s3_environment):
     name = f"test-{uuid.uuid4().hex[:12]}"
     s3fs.S3FileSystem(endpoint_url=s3_environment["AWS_ENDPOINT_URL"]).mkdir(name)
     return f"s3://{name}"
+
+
+@pytest.fixture(scope="session")
+def azure_connection(tmp_path_factory):
+    """The connection string of an Azurite on loopback, which is also set in the environment."""
+    key = base64.b64encode(b"dummy-azure-key").decode()
+    with Programs(tmp_path_factory.mktemp("azure")) as programs, pytest.MonkeyPatch.context() as patch:
+        (port,) = programs.free_ports(1)
+        server = programs.start(
+            *("azurite-blob", "--blobHost", "127.0.0.1", "--blobPort", port, "--disableTelemetry"),
+            *("--inMemoryPersistence", "--skipApiVersionCheck", "--silent"),
+            env={"AZURITE_ACCOUNTS": f"tester:{key}"},
+        )
+        programs.wait_until(lambda: "successfully listens" in programs.output(server), server)
+        connection = f"AccountName=tester;AccountKey={key};BlobEndpoint=http://127.0.0.1:{port}/tester"
+        patch.setenv("AZURE_STORAGE_CONNECTION_STRING", connection)
+        yield connection
+
+
+@pytest.fixture
+def azure_container(azure_connection):
+    """The az:// URL of a new, empty container."""
+    from azure.storage.blob import BlobServiceClient
+
+    name = f"test-{uuid.uuid4().hex[:12]}"
+    BlobServiceClient.from_connection_string(azure_connection).create_container(name)
+    return f"az://{name}"
 
 
 @pytest.fixture(scope="session")
