@@ -13,7 +13,7 @@ from daskcluster import InputError, KMeans, load_model, run_job
 from daskcluster.storage.folder import Folder
 from daskcluster.storage.paths import atomic_write
 
-pytestmark = pytest.mark.servers
+pytestmark = [pytest.mark.servers, pytest.mark.floors]
 
 
 @pytest.fixture

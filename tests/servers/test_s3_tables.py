@@ -13,7 +13,7 @@ from daskcluster.tables.labels.writing import write_labels
 from daskcluster.tables.sources import formats
 from daskcluster.tables.sources.table import open_table
 
-pytestmark = pytest.mark.servers
+pytestmark = [pytest.mark.servers, pytest.mark.floors]
 X = np.random.default_rng(0).normal(size=(2000, 2)).round(3)
 
 

@@ -53,6 +53,7 @@ def test_a_missing_library_is_named_with_its_extra(monkeypatch):
 
 
 @pytest.mark.servers
+@pytest.mark.floors
 @pytest.mark.parametrize(
     ("status", "error", "cause"),
     [
