@@ -7,11 +7,14 @@ from typing import Any
 _USER_AND_PASSWORD = re.compile(r"(?<=://)(?:[^\s/:@'\"]*:(?!:)(?:\S*|[^/@\n]*)|[^\s/'\"]+)@")
 # Outside HTTP, a "?" with no "=" after it is a glob's wildcard, not a signature.
 _QUERY = re.compile(r"(https?://[^?\n]*|://[^?\n]*(?=\?[^\s'\"]*=))\?[^\s'\"]+", re.IGNORECASE)
+# As in PostgreSQL's connection strings.
+_PASSWORD = re.compile(r"(\bpassword\s*=\s*)('(?:[^'\\]|\\.)*'|[^\s'\"]+)", re.IGNORECASE)
 
 
 def redact(text: str) -> str:
-    """The text with the user, password and query of every URL in it hidden."""
-    return _QUERY.sub(r"\1?***", _USER_AND_PASSWORD.sub("***@", text))
+    """The text with the user, password and query of every URL in it hidden, and any `password=`."""
+    text = _QUERY.sub(r"\1?***", _USER_AND_PASSWORD.sub("***@", text))
+    return _PASSWORD.sub(r"\1***", text)
 
 
 def redact_all(value: Any) -> Any:

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Sequence
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from daskcluster.api.result import TableResult
@@ -13,11 +12,13 @@ from daskcluster.jobs.job import OPTIONS, DriftOptions, RunOptions
 from daskcluster.jobs.output import Output
 from daskcluster.jobs.run import raise_on_drift
 from daskcluster.jobs.scheduler import connect
-from daskcluster.options.declaration import read_given
+from daskcluster.options.declaration import Given, read_given
 from daskcluster.pipeline.recipe import FITTING, LABELLING, Recipe
-from daskcluster.pipeline.steps import History, Opener, Previous, fit_steps
+from daskcluster.pipeline.steps import History, Previous, fit_steps
 from daskcluster.tables.sources.frames import open_frame
-from daskcluster.tables.sources.table import open_table
+from daskcluster.tables.sources.options import ReadOptions
+from daskcluster.tables.sources.source import Source, find_source
+from daskcluster.tables.sources.table import Table
 from daskcluster.wording import mention
 
 if TYPE_CHECKING:
@@ -69,7 +70,7 @@ def fit_table(
         if recipe.method.settings.LABELS_BY_POSITION:
             require_fixed_order(table, "the labels")
         with connect(RunOptions.among(given)) as scheduler, scheduler.active():
-            outcome = fit_steps(_opener(table, given.get("output")), recipe, History(earlier), None)
+            outcome = fit_steps(_source(table, given), recipe, History(earlier), None)
             outcome.summary["settings"]["fail_on_drift"] = DriftOptions.among(given).fail_on_drift
             outcome.summary["previous"] = None if earlier is None else earlier.name
             result = TableResult(outcome, recipe, table)
@@ -90,8 +91,8 @@ def _previous(previous: TableResult | str | os.PathLike[str] | None) -> Previous
     return Previous(output.model(), output.fit_summary("previous"), str(output))
 
 
-def _opener(table: Any, output: object) -> Opener:
-    paths = table if isinstance(table, list | tuple) else [table]
+def _source(table: Any, given: Given) -> Source | Table:
+    paths, options = table if isinstance(table, list | tuple) else [table], ReadOptions.among(given)
     if all(isinstance(path, str | os.PathLike) for path in paths):
-        return partial(open_table, paths, ignore=None if output is None else str(output))
-    return partial(open_frame, table)
+        return find_source(paths, options, str(given["output"]) if "output" in given else None)
+    return open_frame(table, options)

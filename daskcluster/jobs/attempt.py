@@ -17,7 +17,6 @@ from daskcluster.pipeline.records import Summary
 from daskcluster.pipeline.steps import History, Previous, fit_steps, predict_steps
 from daskcluster.redaction import redact_all
 from daskcluster.storage.folder import Folder
-from daskcluster.tables.sources.table import open_table
 from daskcluster.wording import mention, spell
 
 if TYPE_CHECKING:
@@ -49,9 +48,9 @@ def attempt(plan: Plan, lease: Lease, client: "Client | None") -> Summary:
         try:
             summary = supervisor.run(work, scheduler)
         except Exception:
-            plan.require_same_input()  # a file that changes under a reader fails in many ways
+            plan.source.require_unchanged()  # a file that changes under a reader fails in many ways
             raise
-    plan.require_same_input()
+    plan.source.require_unchanged()
     summary["resumed"], summary["ran_on"] = saved.resumed, redact_all(scheduler.describe())
     _record_job(summary, plan, basis)
     return output.publish(lease, summary)
@@ -60,14 +59,13 @@ def attempt(plan: Plan, lease: Lease, client: "Client | None") -> Summary:
 def _steps(plan: Plan, basis: Basis | None, staging: Folder) -> tuple[Recipe, Callable[[Monitor], Outcome]]:
     """The job's work. The model that it builds on is read now, so that a fault there shows at once."""
     job = plan.job
-    opener = partial(open_table, job.input, ignore=job.output)
     if basis and job.model:
         recipe = Recipe(job.given, job.spelling)
-        return recipe, partial(predict_steps, opener, recipe, basis.output.model(), staging)
+        return recipe, partial(predict_steps, plan.source, recipe, basis.output.model(), staging)
     previous = basis and Previous(basis.output.model(), basis.summary, str(basis.output))
     recipe = previous.recipe(job.given, job.spelling) if previous else Recipe(job.given, job.spelling)
     history = History(previous, plan.used_ids(), None if previous else plan.relative())
-    return recipe, partial(fit_steps, opener, recipe, history, staging)
+    return recipe, partial(fit_steps, plan.source, recipe, history, staging)
 
 
 def _record_job(summary: Summary, plan: Plan, basis: Basis | None) -> None:

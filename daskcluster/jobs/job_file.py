@@ -66,6 +66,8 @@ def parse_date(date: str | datetime.date | None) -> str:
 
 
 def _anchor(path: str, base: Path) -> str:
+    if database := re.fullmatch(r"((?:sqlite|duckdb):///)(?!:memory:)(.+)", path):
+        return database[1] + _anchor(database[2], base)
     if "://" in path:
         return path
     return os.path.normpath(base / os.path.expanduser(path))

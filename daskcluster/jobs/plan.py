@@ -20,14 +20,13 @@ from daskcluster.redaction import redact_all
 from daskcluster.storage.folder import Folder
 from daskcluster.storage.paths import name_of
 from daskcluster.tables.labels.options import LabelOptions
-from daskcluster.tables.sources.files import File, list_files
+from daskcluster.tables.sources.options import ReadOptions
+from daskcluster.tables.sources.source import find_source
 from daskcluster.wording import mention
 
 if TYPE_CHECKING:
     from daskcluster.pipeline.table_model import TableModel
 
-# Up to this size, local input is known by its content, so that a copy or a second export is the same input.
-HASHED_BYTES = 2**26
 _FORMAT_1_DEFAULTS: dict[str, object] = {
     "exclude": [],
     "missing": "mean",
@@ -54,16 +53,20 @@ class Plan:
             job,
             input=tuple(path.replace(DATE, date) for path in job.input),
             output=job.output.replace(DATE, date),
+            given={
+                name: str(value).replace(DATE, date) if name == "query" else value
+                for name, value in job.given.items()
+            },
         )
         self.output = Output(self.job.output)
         self._pattern = job.output
         self.kind = "predict" if job.model else "fit"
         self.basis_key: Literal["model", "previous"] = "model" if job.model else "previous"
         self._basis_path = job.model or job.previous or (job.output if DATE in job.output else None)
-        self.files = list_files(self.job.input, ignore=self.job.output)
+        self.source = find_source(self.job.input, ReadOptions.among(self.job.given), self.job.output)
         self._refuse_own_results()
-        self.settings = _as_stored({**self.job.own_options(), **job.given})
-        self.input_fingerprint = _fingerprint_input(self.files)
+        self.settings = _as_stored({**self.job.own_options(), **self.job.given})
+        self.input_fingerprint = self.source.fingerprint()
         self.fingerprint = hash_of([self.kind, self.input_fingerprint, _decisive(self.settings)])
 
     def finished_result(self) -> Summary | None:
@@ -77,7 +80,7 @@ class Plan:
                 f"{self.output} holds a different result ({difference}). "
                 f"Pass {mention('overwrite', True)} to replace it, or choose another output."
             )
-        labels = [f"labels.{LabelOptions.among(self.job.given).format_for(self.files[0].untyped)}"]
+        labels = [f"labels.{LabelOptions.among(self.job.given).format_for(self.source.untyped)}"]
         self.output.refuse_to_clobber(
             [*labels, SUMMARY, *([] if self.job.model else [MODEL, CLUSTERS, REPORT])]
         )
@@ -143,14 +146,6 @@ class Plan:
             1: f"0.1.0 {hash_of([self.kind, self.input_fingerprint, listed])} {followed}",
         }
 
-    def require_same_input(self) -> None:
-        before = {(file.name, file.size, file.version) for file in self.files}
-        files = list_files(self.job.input, ignore=self.job.output)
-        if changes := before ^ {(file.name, file.size, file.version) for file in files}:
-            raise InputError(
-                f"The input changed during the run ({min(changes)[0]}). Run again once nothing writes to it."
-            )
-
     def _named_basis(self, path: str) -> Basis:
         output = Output(path)
         summary = output.fit_summary(self.basis_key)
@@ -215,7 +210,7 @@ class Plan:
         if folder.has(""):
             raise InputError(f"The output {folder} is a file; name a folder, which need not exist.")
         dated = any_date(name_of(folder.fs, folder.path).rstrip("/"))
-        self.output.refuse_inputs((file.name for file in self.files), dated)
+        self.output.refuse_inputs(self.source.names, dated)
 
 
 def _as_stored(options: Mapping[str, object]) -> dict[str, object]:
@@ -231,18 +226,6 @@ def _decisive(settings: Mapping[str, object]) -> dict[str, object]:
         for name, value in settings.items()
         if name not in Job.declared() and value != defaults.get(name)
     }
-
-
-def _fingerprint_input(files: list[File]) -> str:
-    small = sum(file.size for file in files) <= HASHED_BYTES
-
-    def stamp(file: File) -> tuple:
-        if not small or "local" not in file.fs.protocol or file.format == "zarr":
-            return file.name, file.size, file.version
-        with file.open() as stream:
-            return file.partition, hashlib.sha256(stream.read()).hexdigest()
-
-    return hash_of([stamp(file) for file in files])
 
 
 def hash_of(value: object) -> str:

@@ -1,6 +1,6 @@
 """The pipeline, which `fit_table` and jobs both run: read, prepare, fit, label, describe."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
@@ -29,11 +29,9 @@ from daskcluster.tables.features.options import FeatureOptions
 from daskcluster.tables.labels.options import LabelOptions
 from daskcluster.tables.names import find_columns
 from daskcluster.tables.passes.dataset import Dataset, apply_features
-from daskcluster.tables.sources.options import ReadOptions
-from daskcluster.tables.sources.table import Table
+from daskcluster.tables.sources.source import Files, Source
+from daskcluster.tables.sources.table import Table, open_source
 from daskcluster.wording import Spelling, mention
-
-Opener = Callable[[ReadOptions], Table]
 
 # Options whose change gives the clusters another meaning.
 _MEANING = ("algorithm", "metric", "scale", "missing", "na_values", "weight_column")
@@ -60,13 +58,13 @@ class History:
 
 
 def fit_steps(
-    open_table: Opener, recipe: Recipe, history: History, folder: Folder | None, monitor: Monitor = SILENT
+    source: Source | Table, recipe: Recipe, history: History, folder: Folder | None, monitor: Monitor = SILENT
 ) -> Outcome:
     """Cluster a table. With a `folder`, the pass that labels the rows writes them there too."""
     old = history.previous.model if history.previous else None
     watch, metric = Stopwatch(monitor), recipe.fit.metric
     with watch.stage("reading"):
-        data = _prepare(_opened(open_table, recipe), recipe, old)
+        data = _prepare(_opened(source, recipe, FeatureOptions.among(recipe.options).na_values), recipe, old)
         space = space_of(data.features, metric)
     with watch.stage("fitting"), open_rows(data.source(), metric) as rows:
         fitted = fit_rows(recipe, rows, starting_centers(old.baseline, space) if old else None, monitor)
@@ -85,23 +83,30 @@ def fit_steps(
 
 
 def predict_steps(
-    open_table: Opener, recipe: Recipe, model: TableModel, folder: Folder, monitor: Monitor = SILENT
+    source: Source | Table, recipe: Recipe, model: TableModel, folder: Folder, monitor: Monitor = SILENT
 ) -> Outcome:
     """Label a table with a fitted model, into `folder`."""
     watch, options = Stopwatch(monitor), LabelOptions.among(recipe.given)
     with watch.stage("reading"):
-        data = apply_features(_opened(open_table, recipe), model.features)
+        data = apply_features(_opened(source, recipe, model.features.na_values), model.features)
     with watch.stage("labelling"):
         label = partial(_assign, model.model)
         labelled = label_table(data, label, model.model, model.baseline.ids, options, folder)
     return Outcome(model, labelled, None, _describe(labelled, model, model, recipe, [*data.notes]), watch)
 
 
-def _opened(open_table: Opener, recipe: Recipe) -> Table:
-    table = open_table(ReadOptions.among(recipe.given))
+def _opened(source: Source | Table, recipe: Recipe, markers: Sequence[str]) -> Table:
+    table = source if isinstance(source, Table) else open_source(_with_markers(source, markers))
     # A mistyped column is refused now, rather than after the fit.
     find_columns(LabelOptions.among(recipe.given).keep or (), table.schema.names, mention("keep"))
     return table
+
+
+def _with_markers(source: Source, markers: Sequence[str]) -> Source:
+    """Files need the markers of missing values, lest a first row of them be taken for a header."""
+    if not isinstance(source, Files):
+        return source
+    return replace(source, request=replace(source.request, markers=tuple(markers)))
 
 
 def _prepare(table: Table, recipe: Recipe, old: TableModel | None) -> Dataset:

@@ -61,7 +61,8 @@ def test_labels_take_the_form_of_the_input(people, tmp_path):
     lazy = dd.from_pandas(people, npartitions=3)
     pd.testing.assert_series_equal(lazy.assign(cluster=fit_table(lazy, 3).labels).compute().cluster, labels)
     for table in (pl.from_pandas(people), tmp_path / "people.parquet"):
-        assert isinstance(found := fit_table(table, 3).labels, np.ndarray)
+        found = fit_table(table, 3).labels
+        assert isinstance(found, np.ndarray)
         np.testing.assert_array_equal(found, labels)
 
 

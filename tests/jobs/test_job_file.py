@@ -121,6 +121,7 @@ def test_a_message_does_not_quote_a_password(load, text):
         ("ftp://me:pa/ss@h/a.csv", "ftp://***@h/a.csv"),
         ("ftp://me:it's mine@h/a.csv", "ftp://***@h/a.csv"),
         ("https://h/my file.csv?token", "https://h/my file.csv?***"),
+        ("host=db password='it\\'s mine' port=1", "host=db password=*** port=1"),
         ("s3://shop/part-?.csv", "s3://shop/part-?.csv"),
         ("s3://shop/me@home/a.csv", "s3://shop/me@home/a.csv"),
     ],
