@@ -8,13 +8,10 @@ from typing import ClassVar, NamedTuple, Self
 import numpy as np
 
 from daskcluster.engine import METRICS
-from daskcluster.engine.block import Block
+from daskcluster.engine.blocks import Block, CenterIndex, as_block
+from daskcluster.engine.geometry import GEOMETRIES, Geometry
 from daskcluster.engine.survey import LARGEST_VALUE, survey_block
-from daskcluster.kernels.columns import all_distances
-from daskcluster.kernels.data import Data, as_data
 from daskcluster.kernels.macqueen import Stream
-from daskcluster.kernels.nearest import NO_LABEL, distances_to, nearest
-from daskcluster.kernels.panel import Panel, as_panel
 from daskcluster.storage.model_file import Record, require
 
 
@@ -31,22 +28,24 @@ class Model:
     def n_clusters(self) -> int:
         return len(self.centers)
 
+    @property
+    def geometry(self) -> Geometry:
+        return GEOMETRIES[self.metric]
+
     @cached_property
-    def _panel(self) -> Panel:
-        return as_panel(self.centers)
+    def _index(self) -> CenterIndex:
+        return CenterIndex(self.centers)
 
     def predict(self, values: np.ndarray, start: int = 0, names: Sequence[str] | None = None) -> np.ndarray:
         """The rows' clusters. `start` and `names` serve to point at a value that is not finite."""
-        labels = nearest(self._data(values), self._panel)
-        if labels.min(initial=0) == NO_LABEL:
+        labels = self._block(values).nearest(self._index)
+        if labels.min(initial=0) < 0:
             self._check(values, start, names)
         return labels
 
     def distances(self, values: np.ndarray, labels: np.ndarray) -> np.ndarray:
         """From each row to the center of its label: the Euclidean distance, or 1 - cosine."""
-        data = self._data(values)
-        squares = distances_to(data, self.centers, labels)
-        return np.where(data.factors == 0, 1, squares / 2) if self.metric == "cosine" else np.sqrt(squares)
+        return self._block(values).distances(self.centers, labels)
 
     def assign(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         labels = self.predict(values)
@@ -54,11 +53,15 @@ class Model:
 
     def transform(self, values: np.ndarray, start: int = 0, names: Sequence[str] | None = None) -> np.ndarray:
         """The distance from each row to every center."""
-        data, out = self._data(values), np.empty((len(values), self.n_clusters), values.dtype)
-        all_distances(data, self.centers, out)
+        out = np.empty((values.shape[0], self.n_clusters), values.dtype)
+        self._block(values).all_distances(self.centers, out)
         if not np.isfinite(out[:, 0]).all():
             self._check(values, start, names)
-        return np.where(data.factors[:, None] == 0, 1, out**2 / 2) if self.metric == "cosine" else out
+        return out
+
+    def extra_columns(self, values: np.ndarray, labels: np.ndarray) -> dict[str, np.ndarray]:
+        """Further columns for the labels file, by name. `labels` are the model's own cluster numbers."""
+        return {}
 
     def reordered(self, order: np.ndarray) -> Self:
         """The same model, whose cluster i is this one's `order[i]`."""
@@ -73,11 +76,11 @@ class Model:
         require(metric in METRICS and centers.ndim == 2 and np.abs(centers).max() <= LARGEST_VALUE)
         return Model(centers, metric)
 
-    def _data(self, values: np.ndarray) -> Data:
-        return as_data(values, None, self.metric == "cosine")
+    def _block(self, values: np.ndarray) -> Block:
+        return as_block(values, None, self.geometry)
 
     def _check(self, values: np.ndarray, start: int, names: Sequence[str] | None) -> None:
-        survey_block(Block.of(values, None, False, start)).check_values(names)
+        survey_block(as_block(values, start=start)).check_values(names)
 
 
 class Step(NamedTuple):
@@ -100,6 +103,11 @@ class Fit:
     # Fitted rows whose label is not the model's: their positions, rising, and their labels.
     exceptions: tuple[np.ndarray, np.ndarray] | None = None
     stream: Stream | None = None  # of MacQueen, to go on from
+
+    @property
+    def loss(self) -> float:
+        """What fits of the same rows are compared by; lower is better."""
+        return self.inertia
 
     def predict(self, values: np.ndarray, start: int) -> np.ndarray:
         """The clusters of fitted rows, the first of which stood at position `start`."""

@@ -1,4 +1,4 @@
-"""Rows spread over threads or workers, and the few verbs that algorithms use on them."""
+"""Rows spread over threads or workers, and the few operations that algorithms use on them."""
 
 from typing import Literal, get_args
 

@@ -6,8 +6,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from daskcluster.engine.block import Block
-from daskcluster.kernels.draws import uniforms
+from daskcluster.engine.blocks import Block, as_block, stack
+from daskcluster.engine.geometry import Geometry
 
 
 class _Part(NamedTuple):
@@ -20,11 +20,11 @@ class _Part(NamedTuple):
 
 @dataclass(frozen=True)
 class Picked:
-    """The `size` rows with the lowest keys so far, ties going to the earlier row. Picks add up."""
+    """The `size` rows with the lowest keys so far, ties going to the earlier row. `+` merges two picks."""
 
     parts: list[_Part]
     size: int
-    cosine: bool
+    geometry: Geometry
 
     def __add__(self, other: Self) -> Self:
         both = replace(self, parts=self.parts + other.parts)
@@ -38,14 +38,11 @@ class Picked:
         order = np.argsort(keys)
         if not np.diff(keys[order]).all():
             order = np.lexsort((positions, keys))
-        # Each part's rows go straight to their places: fresh memory costs more than the copying.
-        places, values = np.empty_like(order), np.empty((len(keys), tables[0].shape[1]), tables[0].dtype)
-        places[order] = np.arange(len(order))
-        for table, end in zip(tables, np.cumsum([len(table) for table in tables]), strict=True):
-            values[places[end - len(table) : end]] = table
         kept = order[: self.size]
         self.parts[:] = [
-            _Part(keys[kept], positions[kept], weights[kept], chances[kept], values[: self.size])
+            _Part(
+                keys[kept], positions[kept], weights[kept], chances[kept], stack(tables, order)[: self.size]
+            )
         ]
         return self.parts[0]
 
@@ -63,8 +60,8 @@ class Picked:
         return self._as_block(self._sorted.weights)
 
     def _as_block(self, weights: np.ndarray) -> Block:
-        return Block.of(
-            self._sorted.values[: len(weights)], None if (weights == 1).all() else weights, self.cosine
+        return as_block(
+            self._sorted.values[: len(weights)], None if (weights == 1).all() else weights, self.geometry
         )
 
 
@@ -73,35 +70,32 @@ class Drawn(Picked):
 
     @property
     def block(self) -> Block:
-        """The rows; in random order if their chances were equal. One spare row tells where the draw ended."""
+        """The rows; in random order if their chances were equal. One extra row gives the threshold."""
         rows, size = self._sorted, self.size - 1
         cutoff = rows.keys[size] if len(rows.keys) > size else 1.0
         return self._as_block(rows.weights[:size] / np.minimum(rows.chances[:size] * cutoff, 1))
 
 
 def pick(block: Block, keys: np.ndarray, size: int, below: float = np.inf) -> Picked:
-    """The rows of any weight whose keys are lowest, and `below`."""
-    return Picked([_lowest(block, keys, size, below, 1.0)], size, block.cosine)
+    """The `size` rows with positive weight whose keys are lowest, among those with keys under `below`."""
+    return Picked([_lowest(block, keys, size, below, 1.0)], size, block.geometry)
 
 
 def draw(block: Block, chances: np.ndarray | float, size: int, seed: int) -> Drawn:
     """Each row with its own chance, or with a smaller one in proportion if that gives more than `size`."""
     with np.errstate(divide="ignore", invalid="ignore"):
-        keys = uniforms(block.positions(), seed) / chances
-    return Drawn([_lowest(block, keys, size + 1, 1.0, chances)], size + 1, block.cosine)
+        keys = block.uniforms(seed) / chances
+    return Drawn([_lowest(block, keys, size + 1, 1.0, chances)], size + 1, block.geometry)
 
 
 def _lowest(block: Block, keys: np.ndarray, size: int, below: float, chances: np.ndarray | float) -> _Part:
     wanted = keys < below
-    rows = np.flatnonzero(wanted & (block.data.weights > 0) if block.data.weights.size else wanted)
+    rows = np.flatnonzero(wanted & (block.row_weights > 0) if block.is_weighted else wanted)
     if len(rows) > size:
         rows = rows[keys[rows] <= np.partition(keys[rows], size - 1)[size - 1]]
         rows = rows[np.argsort(keys[rows], kind="stable")[:size]]
-    values = block.values.take(rows, axis=0) if block.values.flags.c_contiguous else block.values[rows]
     chances = np.broadcast_to(chances, len(block))[rows]
-    return _Part(
-        keys[rows], block.positions(rows), block.row_weights[rows], chances, np.ascontiguousarray(values)
-    )
+    return _Part(keys[rows], block.positions(rows), block.row_weights[rows], chances, block.take(rows))
 
 
 def expected(size: int) -> float:

@@ -1,18 +1,22 @@
 """Where a Source's rows live during a fit. This decides the speed, and never the result."""
 
-import sys
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
-import dask
 import numpy as np
 import psutil
 
-from daskcluster.engine.block import CACHE_BYTES_PER_ROW, Block
+from daskcluster.engine.blocks import as_block
+from daskcluster.engine.blocks.base import CACHE_BYTES_PER_ROW
+from daskcluster.engine.geometry import Geometry
 from daskcluster.engine.graphs import OnGraph, on_a_worker
 from daskcluster.engine.inputs.source import Source, is_lazy
+from daskcluster.engine.scheduling import active_scheduler
 from daskcluster.engine.task_graph import TaskPlan, as_lazy
 from daskcluster.engine.threads import InProcess, n_threads
+
+if TYPE_CHECKING:
+    from distributed import Client
 
 # Workers spill at 60% of their limit, and may hold the user's own copy of the rows besides ours.
 _MEMORY_SHARE = 0.3
@@ -21,41 +25,31 @@ _KEPT_TASK_BYTES = 2**27
 _STREAMED_TASK_BYTES = 2**25
 
 
-def place(source: Source, lengths: Sequence[int], cosine: bool) -> InProcess | OnGraph:
-    get, client = _scheduler()
+def place(source: Source, lengths: Sequence[int], geometry: Geometry) -> InProcess | OnGraph:
+    get, client = active_scheduler()
     row_bytes = source.n_features * np.dtype(source.dtype).itemsize + CACHE_BYTES_PER_ROW
     n_rows = sum(lengths)
     n_bytes = n_rows * row_bytes
     block = None
     if not is_lazy(source.chunks[0]):
         values, weights = source.chunks[0]
-        block = Block.of(values, weights, cosine)
+        block = as_block(values, weights, geometry)
         if client is None or on_a_worker():
             return InProcess([block])
     threads, memory = (n_threads(), _memory_here(n_bytes)) if client is None else _capacity(client)
     keep = n_bytes <= _MEMORY_SHARE * memory
     most_bytes = _KEPT_TASK_BYTES if keep and client else _STREAMED_TASK_BYTES
     n_tasks = threads * -(-n_bytes // (threads * most_bytes))
-    task_rows = int(1.1 * n_rows / n_tasks) + 1  # a tenth to spare, lest a chunk or two make one more task
+    task_rows = int(1.1 * n_rows / n_tasks) + 1  # with 10% spare, uneven chunks need no extra task
     if block is not None:
         source = as_lazy(block, n_tasks)
-    plan = TaskPlan(source, source.lengths or lengths, cosine)
+    plan = TaskPlan(source, source.lengths or lengths, geometry)
     if keep and client is None:
         return InProcess([block for blocks in get(*plan.blocks(plan.groups(task_rows))) for block in blocks])
     return OnGraph(plan, get, client, task_rows, keep)
 
 
-def _scheduler() -> tuple[Callable[..., Any], Any]:
-    """The active scheduler's `get`, and its Client if it has one."""
-    from dask.threaded import get
-
-    # Asking Dask imports `distributed`, which takes half a second; no Client can exist before that import.
-    if "distributed" in sys.modules or dask.config.get("scheduler", None) not in (None, "threads"):
-        get = dask.base.get_scheduler() or get
-    return get, getattr(get, "__self__", None)
-
-
-def _capacity(client: Any) -> tuple[int, float]:
+def _capacity(client: "Client") -> tuple[int, float]:
     """The cluster's threads and bytes."""
     while not (workers := client.scheduler_info(n_workers=-1)["workers"].values()):
         client.submit(int, pure=False).result()  # an adaptive cluster starts a worker only for a task

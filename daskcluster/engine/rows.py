@@ -2,13 +2,15 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
-from typing import Any, Self, TypeVar
+from typing import NamedTuple, Self, TypeVar, TypeVarTuple, cast
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from daskcluster.engine import METRICS
-from daskcluster.engine.block import Block
+from daskcluster.engine.blocks import Block
 from daskcluster.engine.gather import Drawn, Picked, draw, expected, pick
+from daskcluster.engine.geometry import GEOMETRIES, Geometry
 from daskcluster.engine.graphs import OnGraph
 from daskcluster.engine.inputs.source import Source, count_rows
 from daskcluster.engine.placement import place
@@ -21,6 +23,13 @@ MOST_FEATURES = 100_000
 _UNEVEN = 16  # a uniform sample misses rows that weigh more than this many average ones
 
 T = TypeVar("T")
+Args = TypeVarTuple("Args")
+
+
+class _Extra(NamedTuple):
+    function: Callable[..., object]
+    args: tuple[object, ...]
+    results: list[object]  # one, after the pass
 
 
 class Rows:
@@ -30,24 +39,25 @@ class Rows:
         self,
         blocks: InProcess | OnGraph,
         shape: tuple[int, int],
-        dtype: Any,
-        metric: str,
+        dtype: DTypeLike,
+        geometry: Geometry,
         names: Sequence[str] | None = None,
     ) -> None:
         self._blocks = blocks
         self._array = blocks.whole if isinstance(blocks, InProcess) else None
         self._names = names
         self._survey: Survey | None = None
+        self._extras: list[_Extra] = []  # for the next pass
         self.n_rows, self.n_features = shape
         self.dtype = np.dtype(dtype)
-        self.metric = metric
-        self.cosine = metric == "cosine"
+        self.geometry = geometry
+        self.metric = geometry.name
+        self.cosine = geometry  # TEMPORARY
 
     @classmethod
     def of(cls, block: Block) -> "Rows":
         """Rows in this process, whatever the active scheduler."""
-        metric = "cosine" if block.cosine else "euclidean"
-        return cls(InProcess([block]), block.values.shape, block.values.dtype, metric)
+        return cls(InProcess([block]), (len(block), block.n_features), block.values.dtype, block.geometry)
 
     def __enter__(self) -> Self:
         return self
@@ -56,17 +66,32 @@ class Rows:
         self._blocks.close()
         self._array = None
 
-    def map_reduce(self, function: Callable[..., T], *args: Any) -> T:
+    def map_reduce(self, function: Callable[[Block, *Args], T], *args: *Args) -> T:
         """One pass: `function(block, *args)` on every block, added up by `reduction.merge`.
 
         The function must be importable and pure, and its sum must not depend on how rows fall into blocks.
         """
-        if self._survey is not None:
+        if self._survey is not None and not self._extras:
             return self._blocks.map_reduce(function, args)
-        survey, results = self._blocks.map_reduce(_survey_and, (function, args))
+        calls = [(function, args), *((extra.function, extra.args) for extra in self._extras)]
+        survey, results = self._blocks.map_reduce(_survey_and, (calls,))
         survey.check_fit(self._names)
-        self._survey = survey
-        return results
+        assert results is not None
+        for extra, result in zip(self._extras, results[1:], strict=True):
+            extra.results.append(result)
+        self._survey, self._extras = survey, []
+        return cast(T, results[0])
+
+    def with_first_pass(self, function: Callable[[Block, *Args], T], *args: *Args) -> Callable[[], T]:
+        """`map_reduce` as part of the next pass. Asking for the result makes that pass, if none has run."""
+        self._extras.append(extra := _Extra(function, args, []))
+
+        def result() -> T:
+            if not extra.results:
+                self.map_reduce(len)
+            return cast(T, extra.results[0])
+
+        return result
 
     def stream(
         self, function: Callable[[Block, T, int], T], state: T, start: int = 0
@@ -87,20 +112,20 @@ class Rows:
 
     @cached_property
     def grid(self) -> np.ndarray:
-        return self.survey.grid(self.n_rows, self.cosine)
+        return self.survey.grid(self.n_rows, self.geometry)
 
     def first(self, size: int) -> Picked:
-        """The first rows of any weight, in order."""
+        """The first `size` rows with positive weight."""
         return self.map_reduce(_pick_first, size)
 
     def whole(self) -> Block:
-        """All rows of any weight, in order. An array in this process is not copied."""
+        """All rows with positive weight, in order. An array in this process is not copied."""
         if self._array is not None and self.survey.n_weighted == self.n_rows:
             return self._array
         return self.first(self.n_rows).block
 
     def gather(self, size: int, seed: int) -> Block:
-        """The rows of any weight if they fit `size`, else a sample whose weights make up for the others.
+        """The rows with positive weight if they fit `size`, else a sample weighted to stand for them all.
 
         Unless the weights are very uneven they come shuffled, so that any first part is a sample too.
         """
@@ -130,12 +155,15 @@ def open_rows(source: Source, metric: str = "euclidean") -> Rows:
             f"The input has {counted(shape[0], 'row')} and {counted(shape[1], 'feature')}; "
             "it needs at least one of each."
         )
-    return Rows(place(source, lengths, metric == "cosine"), shape, source.dtype, metric, source.names)
+    geometry = GEOMETRIES[metric]
+    return Rows(place(source, lengths, geometry), shape, source.dtype, geometry, source.names)
 
 
-def _survey_and(block: Block, function: Callable[..., T], args: tuple[Any, ...]) -> tuple[Survey, T | None]:
+def _survey_and(
+    block: Block, calls: list[tuple[Callable[..., object], tuple[object, ...]]]
+) -> tuple[Survey, tuple[object, ...] | None]:
     survey = survey_block(block)
-    return survey, None if survey.fault else function(block, *args)
+    return survey, None if survey.fault else tuple(function(block, *args) for function, args in calls)
 
 
 def _pick_first(block: Block, size: int) -> Picked:

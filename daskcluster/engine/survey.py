@@ -1,13 +1,13 @@
-"""The check of every value, and the ranges that exact sums need. It rides along with the first pass."""
+"""The check of every value, and the ranges that exact sums need. It is part of the first pass."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from daskcluster.engine.block import Block
+from daskcluster.engine.blocks import Block
+from daskcluster.engine.geometry import Geometry
 from daskcluster.errors import InputError
-from daskcluster.kernels.data import magnitudes
 from daskcluster.kernels.sums import bins_of, make_grid, total_of
 
 # Weighted sums of squares must stay within float64, and clear of its underflow.
@@ -70,28 +70,28 @@ class Survey:
                 f"Every value is below {1 / LARGEST_VALUE:g}, too small to square; scale them up."
             )
 
-    def grid(self, n_rows: int, cosine: bool) -> np.ndarray:
+    def grid(self, n_rows: int, geometry: Geometry) -> np.ndarray:
         """The grid on which the weighted rows, and the weights, add up exactly."""
         largest, smallest = np.append(self.largest[:-1], 1), np.append(self.smallest[:-1], 1)
         # Probabilities and the like hold values such as 1e-300, which would cost dozens of limbs for nothing.
         smallest = np.maximum(smallest, _NEGLIGIBLE * min(self.largest[:-1].max(), 1))
-        if cosine:
+        if geometry.unit_length:
             largest[:], smallest[:] = 1, 2.0**-4
         return make_grid(largest * self.largest[-1], smallest * self.smallest[-1], self.digits, n_rows)
 
 
 def survey_block(block: Block) -> Survey:
-    largest, smallest = magnitudes(block.data.values)
+    largest, smallest = block.magnitudes()
     faults = []
     if largest.max() > LARGEST_VALUE:
         for column in np.flatnonzero(largest > LARGEST_VALUE):
-            row = np.argmin(np.abs(block.values[:, column], dtype=np.float64) <= LARGEST_VALUE)
+            row = (np.abs(block.values[:, column], dtype=np.float64) <= LARGEST_VALUE).argmin()
             faults.append((int(block.positions(row)), int(column), float(block.values[row, column])))
     weights = np.ones(1) if block.weights is None else block.weights
     valid = (weights == 0) | ((weights >= WEIGHT_RANGE[0]) & (weights <= WEIGHT_RANGE[1]))
     if not valid.all():
         faults.append((int(block.positions(valid.argmin())), len(largest), float(weights[valid.argmin()])))
-    zero_rows = np.flatnonzero(block.data.factors == 0)
+    zero_rows = block.zero_rows
     if block.weights is None:
         bins = np.multiply.outer([len(block), len(zero_rows)], bins_of(weights))
     else:
@@ -99,8 +99,10 @@ def survey_block(block: Block) -> Survey:
     return Survey(
         largest=np.append(largest, weights.max()),
         smallest=np.append(smallest, weights.min(where=weights > 0, initial=np.inf)),
-        n_weighted=int(np.count_nonzero(block.data.weights)) if block.data.weights.size else len(block),
+        n_weighted=int(np.count_nonzero(block.row_weights)) if block.is_weighted else len(block),
         weight_bins=bins,
-        digits=24 if block.values.dtype == np.float32 and block.weights is None and not block.cosine else 53,
+        digits=24
+        if block.values.dtype == np.float32 and block.weights is None and not block.geometry.unit_length
+        else 53,
         fault=min(faults, key=lambda fault: fault[:2], default=None),
     )

@@ -3,40 +3,50 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from itertools import count
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from uuid import uuid4
 
 import dask
 import numpy as np
-from dask.highlevelgraph import HighLevelGraph
+from dask.highlevelgraph import HighLevelGraph, MaterializedLayer
 from dask.optimization import cull
 from dask.task_spec import Alias, DataNode, List, Task, TaskRef
+from dask.typing import Key
 
-from daskcluster.engine.block import Block, make_blocks
+from daskcluster.engine.blocks import Block
+from daskcluster.engine.blocks.making import make_blocks
+from daskcluster.engine.geometry import Geometry
 from daskcluster.engine.inputs.source import Source
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+Graph = dict[Key, Any]  # as Dask types it: tasks, data or futures
 
 
 class TaskPlan:
     """A Source's graph, and tasks that join its chunks into blocks."""
 
-    def __init__(self, source: Source, lengths: Sequence[int], cosine: bool) -> None:
+    def __init__(self, source: Source, lengths: Sequence[int], geometry: Geometry) -> None:
         graphs = {id(chunk.dask): chunk.dask for chunk in source.chunks}
-        self._graph = dict(HighLevelGraph.merge(*graphs.values()))
+        layered = HighLevelGraph.merge(*graphs.values())
+        self._graph: Graph = dict(layered)
+        self._annotated = [layer for layer in layered.layers.values() if layer.annotations]
         self._keys = [chunk.key for chunk in source.chunks]
-        self._format = (source.n_features, np.dtype(source.dtype), cosine)
+        self._format = (source.n_features, np.dtype(source.dtype), geometry)
         self._id = uuid4().hex
         self._serial = count()
         self.lengths = np.array(lengths, dtype=np.int64)
         self.starts = np.cumsum(self.lengths) - self.lengths
 
     def name(self, verb: str) -> str:
-        """A new name for tasks: to Dask, a key that it has seen means the task that it has seen."""
+        """A name for tasks. It must be unique: Dask reuses the result of a repeated key."""
         return f"{verb}-{self._id}{next(self._serial)}"
 
-    def groups(self, most_rows: int, homes: dict[Any, Any] | None = None) -> list[list[int]]:
-        """Chunks in groups of at most `most_rows`, or alone. Each is consecutive within its chunks' home."""
-        groups: dict[Any, list[list[int]]] = defaultdict(list)
-        room: dict[Any, int] = defaultdict(int)
+    def groups(self, most_rows: int, homes: dict[Key, str | None] | None = None) -> list[list[int]]:
+        """Chunks in groups of at most `most_rows`, or alone. A group's chunks share their home worker."""
+        groups: dict[str | None, list[list[int]]] = defaultdict(list)
+        room: dict[str | None, int] = defaultdict(int)
         for chunk in np.flatnonzero(self.lengths).tolist():
             home = homes.get(self._keys[chunk]) if homes else None
             if self.lengths[chunk] > room[home]:
@@ -46,7 +56,7 @@ class TaskPlan:
             room[home] -= self.lengths[chunk]
         return sorted(group for at_home in groups.values() for group in at_home)
 
-    def homes(self, client: Any) -> dict[Any, Any]:
+    def homes(self, client: "Client") -> dict[Key, str | None]:
         """The worker of each chunk that the user has persisted, or that is made from one such."""
         from distributed import Future, wait
 
@@ -63,7 +73,7 @@ class TaskPlan:
         workers = client.who_has(list(futures.values()))
         return {key: min(workers[future.key], default=None) for key, future in futures.items()}
 
-    def blocks(self, groups: Sequence[list[int]]) -> tuple[dict[Any, Any], list[Any]]:
+    def blocks(self, groups: Sequence[list[int]]) -> tuple[Graph, list[Key]]:
         """A graph that makes a list of blocks of each group, and those lists' keys."""
         graph, _ = cull(self._graph, [self._keys[chunk] for group in groups for chunk in group])
         name = self.name("block")
@@ -74,6 +84,17 @@ class TaskPlan:
             )
         return graph, [(name, i) for i in range(len(groups))]
 
+    def with_annotations(self, graph: Graph) -> Graph | HighLevelGraph:
+        """The graph with the input's `dask.annotate` restored, which only a layered graph can carry."""
+        if not self._annotated:
+            return graph
+        rest, layers = dict(graph), {}
+        for layer in self._annotated:
+            if tasks := {key: rest.pop(key) for key in layer.keys() & rest.keys()}:
+                layers[self.name("input")] = MaterializedLayer(tasks, annotations=layer.annotations)
+        layers[self.name("rest")] = MaterializedLayer(rest)
+        return HighLevelGraph(layers, {name: set() for name in layers})
+
 
 def as_lazy(block: Block, n_chunks: int) -> Source:
     """Rows in this process as a Source that a cluster can read."""
@@ -83,4 +104,4 @@ def as_lazy(block: Block, n_chunks: int) -> Source:
         dask.delayed(DataNode(key, (part.values, part.weights)), name=key, traverse=False)
         for key, part in zip(keys, parts, strict=True)
     ]
-    return Source(chunks, block.values.shape[1], block.values.dtype, [len(part) for part in parts])
+    return Source(chunks, block.n_features, block.values.dtype, [len(part) for part in parts])

@@ -6,13 +6,17 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
 from threading import Lock
-from typing import Any
+from typing import TypeVar
 
 import dask
 from dask.system import CPU_COUNT
 
-from daskcluster.engine.block import MOST_ROWS, Block
+from daskcluster.engine.blocks.base import MOST_ROWS, Block
+from daskcluster.engine.ranges import equal_ranges
 from daskcluster.engine.reduction import merge
+
+S = TypeVar("S")
+T = TypeVar("T")
 
 _SMALLEST_SHARE = 2**15  # values; below this, handing work to a thread costs more than doing it
 
@@ -30,14 +34,14 @@ def _pool(size: int, process: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(size, thread_name_prefix=f"daskcluster-{process}")
 
 
-def in_parallel(function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
+def in_parallel(function: Callable[[S], T], items: Sequence[S]) -> list[T]:
     """`map` on threads. The caller works too, so that calls may nest and a short one waits for nobody."""
     threads = n_threads() if len(items) > 1 else 1
-    results: list[Any] = [None] * len(items)
+    results: dict[int, T] = {}
     waiting: deque[Callable[[], None]] = deque(
         partial(_fill, results, index, function, item) for index, item in enumerate(items)
     )
-    # A cancelled helper lingers in the pool's queue, so it holds nothing but this, which is empty by then.
+    # A cancelled helper stays in the pool's queue. It refers to `waiting` alone, so it keeps no rows alive.
     helpers = [
         _pool(threads - 1, os.getpid()).submit(_work, waiting) for _ in range(min(threads, len(items)) - 1)
     ]
@@ -45,10 +49,10 @@ def in_parallel(function: Callable[[Any], Any], items: Sequence[Any]) -> list[An
     for helper in helpers:
         if not helper.cancel():
             helper.result()
-    return results
+    return [results.pop(index) for index in range(len(items))]
 
 
-def _fill(results: list[Any], index: int, function: Callable[[Any], Any], item: Any) -> None:
+def _fill(results: dict[int, T], index: int, function: Callable[[S], T], item: S) -> None:
     results[index] = function(item)
 
 
@@ -68,9 +72,9 @@ def _next(waiting: deque[Callable[[], None]]) -> Callable[[], None] | None:
 
 
 def shares(n_rows: int, row_cost: int, count: int) -> list[tuple[int, int]]:
-    """At most `count` equal ranges of rows, each worth a thread's while."""
+    """At most `count` equal ranges of rows, each with enough work for a thread."""
     count = max(1, min(count, n_rows, n_rows * row_cost // _SMALLEST_SHARE))
-    return [(n_rows * i // count, n_rows * (i + 1) // count) for i in range(count)]
+    return equal_ranges(n_rows, count)
 
 
 class InProcess:
@@ -79,12 +83,12 @@ class InProcess:
     def __init__(self, blocks: Sequence[Block]) -> None:
         total, threads = sum(map(len, blocks)), n_threads()
         count = threads * -(-total // (threads * MOST_ROWS))
-        size = max(-(-total // count), 2 * _SMALLEST_SHARE // blocks[0].values.shape[1], 1)
+        size = max(-(-total // count), 2 * _SMALLEST_SHARE // blocks[0].n_features, 1)
         self.whole = blocks[0] if len(blocks) == 1 else None
         self._blocks = [part for block in blocks for part in block.split(size)]
 
-    def map_reduce(self, function: Callable[..., Any], args: tuple[Any, ...]) -> Any:
-        total: list[Any] = []
+    def map_reduce(self, function: Callable[..., T], args: tuple[object, ...]) -> T:
+        total: list[T] = []
         lock = Lock()
 
         def add(block: Block) -> None:  # at once, so that results do not pile up
@@ -95,7 +99,7 @@ class InProcess:
         in_parallel(add, self._blocks)
         return total[0]
 
-    def stream(self, function: Callable[..., Any], state: Any, start: int) -> Iterator[tuple[Any, int]]:
+    def stream(self, function: Callable[[Block, T, int], T], state: T, start: int) -> Iterator[tuple[T, int]]:
         for block in self._blocks:
             if (stop := block.starts[0] + len(block)) > start:
                 state = function(block, state, start)

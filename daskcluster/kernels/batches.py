@@ -1,4 +1,4 @@
-"""The step of the default fit's search: what a batch of rows says about each cluster."""
+"""The step of the default fit's search: each cluster's totals over a batch of rows."""
 
 import numpy as np
 
@@ -8,23 +8,23 @@ from daskcluster.kernels.nearest import Tile, search_next
 from daskcluster.kernels.panel import Panel
 from daskcluster.kernels.tiles import TILE
 
-# The columns of a cluster's figures, after its weighted sums of the features.
-WEIGHT, USE, ERROR = -3, -2, -1
+# The columns of a cluster's totals, after its weighted sums of the features.
+WEIGHT, UTILITY, ERROR = -3, -2, -1
 
 
 @kernel
 def sum_batch(
-    data: Data, rows: np.ndarray, panel: Panel, tile: Tile, halves: np.ndarray, figures: np.ndarray
+    data: Data, rows: np.ndarray, panel: Panel, tile: Tile, halves: np.ndarray, totals: np.ndarray
 ) -> None:
-    """Add `rows` to `figures`, which has two rows per cluster: one for each of its halves.
+    """Add `rows` to `totals`, which has two rows per cluster: one for each of its halves.
 
-    USE is what the error would rise by if the center were gone. With no `halves` to choose between, all
-    goes to the first.
+    UTILITY is the rise in error if the center were removed. If `halves` is empty, every row goes to its
+    cluster's first half.
     """
     d, unscale = data.values.shape[1], 1 / panel.scale**2
     for first in range(0, rows.size, TILE):
         count = search_next(data, panel, panel.everyone, tile, rows[first:], TILE)
-        for t in range(count):  # a loop of its own, as a store whose address is late holds up the loads
+        for t in range(count):  # apart from the loop below, whose stores would wait for these results
             i, half = tile.rows[t], 2 * np.int64(tile.labels[t])
             if halves.size:
                 half += square_to(data, i, halves, half + 1) < square_to(data, i, halves, half)
@@ -34,7 +34,7 @@ def sum_batch(
             weight = weight_of(data, row)
             factor = weight * factor_of(data, row)
             for f in range(d):
-                figures[to, f] += factor * data.values[row, f]
-            figures[to, WEIGHT] += weight
-            figures[to, USE] += weight * unscale * (tile.lowest[1, t] - tile.lowest[0, t])
-            figures[to, ERROR] += weight * (unscale * tile.lowest[0, t] - panel.prices[tile.labels[t] // 2])
+                totals[to, f] += factor * data.values[row, f]
+            totals[to, WEIGHT] += weight
+            totals[to, UTILITY] += weight * unscale * (tile.lowest[1, t] - tile.lowest[0, t])
+            totals[to, ERROR] += weight * (unscale * tile.lowest[0, t] - panel.prices[tile.labels[t] // 2])

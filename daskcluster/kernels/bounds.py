@@ -25,7 +25,7 @@ class Bounds(NamedTuple):
 
 
 def rows_in_doubt(data: Data, before: Panel, panel: Panel, bounds: Bounds) -> np.ndarray:
-    """Narrow the gaps by what the move from one panel to the next may have cost. Returns those now closed."""
+    """Narrow the gaps by what the move from one panel to the next may have cost. Returns rows with none."""
     if before.scale != panel.scale:
         return np.arange(len(bounds.labels))
     moves = np.linalg.norm((panel.centers - before.centers) * panel.scale, axis=1)

@@ -2,7 +2,7 @@
 
 A row moves when what its cluster saves by losing it exceeds what another pays for taking it. The
 optimal-transfer stage tries every cluster that has changed since the row's last turn (the live set); the
-quick-transfer stage tries only the row's runner-up. One economy is added, which changes no move: a quick
+quick-transfer stage tries only the row's runner-up. One shortcut is added, which changes no move: a quick
 turn is skipped while bounds on its two distances show that it cannot gain.
 """
 
@@ -15,7 +15,7 @@ from daskcluster.kernels.data import Data, read_row, square_to, weight_of
 from daskcluster.kernels.jit import helper, kernel
 from daskcluster.kernels.simd import COLUMN_BLOCK, squared_distance, squared_distances
 
-# A move must gain more than the rounding of its distances could feign, or near-duplicates swap forever.
+# A move must gain more than rounding errors could explain, or near-duplicates swap forever.
 _SURE_GAIN = 1e-12
 _NOISE = 2.0**-49
 

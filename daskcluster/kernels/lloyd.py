@@ -13,7 +13,7 @@ from daskcluster.kernels.tiles import CENTER_BLOCK, TILE
 
 
 class Assignment:
-    """Rows' labels and sums, kept up with moving centers. They are the same whatever came before."""
+    """Rows' labels and sums, updated as the centers move. Earlier centers leave no trace in them."""
 
     def __init__(self, data: Data, anchors: np.ndarray, grid: np.ndarray) -> None:
         self._data = data
@@ -25,10 +25,6 @@ class Assignment:
     @property
     def sums(self) -> Sums:
         return Sums(*(field.copy() for field in self._ledger.sums))
-
-    @property
-    def n_clusters(self) -> int:
-        return len(self._ledger.anchors)
 
     def follow(self, centers: np.ndarray, anchors: np.ndarray) -> None:
         """Give each row its nearest center, and measure its distance to that cluster's anchor."""

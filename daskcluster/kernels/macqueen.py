@@ -17,10 +17,16 @@ class Stream(NamedTuple):
     weights: np.ndarray
     idle: np.ndarray  # per cluster, the rows since it last took one: its weight has yet to fade by those
 
+    def centers(self, unit_length: bool) -> np.ndarray:
+        """The means, scaled by the kernel's own arithmetic, so that the ends of blocks leave no trace."""
+        if not unit_length:
+            return self.means
+        return self.means * np.array([unit_scale(self.means, j) for j in range(len(self.means))])[:, None]
 
-def absorb(data: Data, stream: Stream, centers: np.ndarray, half_life: float) -> Stream:
-    """The stream after these rows. `centers` are its means, scaled to unit length under cosine."""
-    columns = as_columns(centers)
+
+def absorb(data: Data, stream: Stream, half_life: float) -> Stream:
+    """The stream after these rows."""
+    columns = as_columns(stream.centers(data.factors.size > 0))
     means, weights, last = stream.means.copy(), stream.weights.copy(), -1 - stream.idle
     point, squares = np.empty(means.shape[1]), np.empty(len(columns) * COLUMN_BLOCK)
     _absorb(data, means, weights, last, -np.log(2) / half_life, columns, point, squares)

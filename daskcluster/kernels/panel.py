@@ -16,7 +16,7 @@ _Packing = tuple[np.ndarray, np.ndarray, np.ndarray, tuple[float, float]]
 
 
 class Panel(NamedTuple):
-    """Rows and centers are compared as `x * scale - shift`."""
+    """The centers, packed for `kernels.tiles`. Rows and centers are compared as `x * scale - shift`."""
 
     centers: np.ndarray
     prices: np.ndarray  # added to the squared distances

@@ -1,6 +1,6 @@
 """Sums that do not depend on the order of addition, and so not on chunks, threads or workers.
 
-Each term is split into limbs that lie on fixed grids, coarse enough that no sum of them is ever rounded
+Each term is split into parts (limbs) on fixed grids, coarse enough that no sum of them is ever rounded
 (pre-rounding, after Demmel and Nguyen, "Parallel Reproducible Summation", 2015). A term can therefore be
 taken out again without a trace. Squared distances, whose range is not known beforehand, are added as
 integers, in one bin per exponent.
@@ -16,7 +16,7 @@ from daskcluster.kernels.jit import kernel
 from daskcluster.kernels.nearest import distances_to
 from daskcluster.kernels.simd import add_in_limbs, bits_of, prefetch_row
 
-_AHEAD = 16  # rows, asked for before their turn
+_AHEAD = 16  # rows to prefetch
 _HALF = 26  # a mantissa is added in two halves, which leaves room for 2^36 rows
 _BIN_VALUES = np.ldexp(1.0, np.minimum(np.maximum(np.arange(2048), 1)[:, None] - 1075 + [0, _HALF], 1000))
 
@@ -85,7 +85,7 @@ class Sums(NamedTuple):
 
 
 class Ledger(NamedTuple):
-    """Sums, with all that it takes to enter a row in them."""
+    """Sums, with the grid and the anchors needed to add or remove a row."""
 
     sums: Sums
     grid: np.ndarray

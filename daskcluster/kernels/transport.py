@@ -29,7 +29,7 @@ _PIECE = np.dtype(
 
 
 class Costs(NamedTuple):
-    """Row i costs cluster j its squared distance plus `j * tilts[i]`, a trifle that sets equal rows apart."""
+    """Row i costs cluster j its squared distance plus `j * tilts[i]`, a tiny tie-breaker for equal rows."""
 
     data: Data
     centers: np.ndarray
@@ -37,7 +37,7 @@ class Costs(NamedTuple):
 
 
 class Flow(NamedTuple):
-    """A solution in the making. Arrays over nodes have the sink last."""
+    """The solver's state. Arrays over nodes have the sink last."""
 
     pieces: np.ndarray  # a row that stands for many can be split among clusters
     heads: np.ndarray  # of the clusters' lists of pieces

@@ -9,7 +9,7 @@ from daskcluster.engine.rows import open_rows
 
 def test_a_fit_that_is_cut_off_again_and_again_ends_like_an_unbroken_one(algorithm, blobs, interrupted):
     X = blobs(40_000)
-    settings = KMeansSettings(7, algorithm, n_init=2, max_iter=6, tol=1e-7, sample_size=2000)
+    settings = KMeansSettings(7, algorithm=algorithm, n_init=2, max_iter=6, tol=1e-7, sample_size=2000)
 
     def fit(monitor):
         with open_rows(as_source(X)) as rows:

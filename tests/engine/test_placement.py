@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 
 from daskcluster import InputError, KMeans
 from daskcluster.engine import placement
-from daskcluster.engine.block import CACHE_BYTES_PER_ROW
+from daskcluster.engine.blocks.base import CACHE_BYTES_PER_ROW
+from daskcluster.engine.geometry import EUCLIDEAN
 from daskcluster.engine.inputs.source import as_source
 
 
@@ -44,7 +45,9 @@ def test_any_chunking(grid_rows, algorithm, init, metric, cuts, weighted):
     options = {"algorithm": algorithm, "init": init, "metric": metric}
     chunked = da.from_array(X, chunks=(tuple(np.diff([0, *sorted(cuts), 3000])), 3))
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("daskcluster.engine.block._JOINED_BYTES", 0)  # so that every chunk stays a block
+        patch.setattr(
+            "daskcluster.engine.blocks.making._JOINED_BYTES", 0
+        )  # so that every chunk stays a block
         np.testing.assert_equal(result(chunked, weights, **options), result(X, weights, **options))
 
 
@@ -89,7 +92,7 @@ def test_rows_in_memory_are_shared_equally_among_the_threads(blobs, client, monk
     row_bytes = 3 * 8 + CACHE_BYTES_PER_ROW
     monkeypatch.setattr(placement, "_STREAMED_TASK_BYTES", 1000 * row_bytes)
     monkeypatch.setattr(placement, "_KEPT_TASK_BYTES", 4000 * row_bytes)
-    placed = placement.place(as_source(blobs(n_rows)), [n_rows], cosine=False)
+    placed = placement.place(as_source(blobs(n_rows)), [n_rows], EUCLIDEAN)
     sizes = placed.map_reduce(lambda block: [len(block)], ())
     placed.close()
     assert len(sizes) % sum(client.nthreads().values()) == 0

@@ -23,12 +23,12 @@ from daskcluster.algorithms.settings import (
     Deadline,
     require_room,
 )
-from daskcluster.engine.block import Block
+from daskcluster.engine.blocks import as_block
 from daskcluster.engine.rows import Rows
 
-_BORDER = 2048  # rows per cluster
-_FEW_EXCEPTIONS = 1e-4  # of the rows
-_PATIENCE = 8  # passes
+_BORDER = 2048  # rows per cluster that a pass may gather
+_FEW_EXCEPTIONS = 1e-4  # the share of rows that may go against the prices without a second pass
+_PATIENCE = 8  # passes that may try better prices
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -36,7 +36,7 @@ class BalancedFit(Fit):
     pricing: Pricing
 
     def predict(self, values: np.ndarray, start: int) -> np.ndarray:
-        labels, _ = self.pricing.label(Block.of(values, None, self.model.metric == "cosine", start))
+        labels, _ = self.pricing.label(as_block(values, None, self.model.geometry, start))
         return self.with_exceptions(labels, start)
 
 

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from daskcluster.algorithms.model import Model
-from daskcluster.kernels.panel import Panel, as_panel
+from daskcluster.engine.blocks import CenterIndex
 from daskcluster.storage.model_file import Record, require
 
 
@@ -20,8 +20,8 @@ class PricedModel(Model):
     prices: np.ndarray
 
     @cached_property
-    def _panel(self) -> Panel:
-        return as_panel(self.centers, self.prices)
+    def _index(self) -> CenterIndex:
+        return CenterIndex(self.centers, self.prices)
 
     def reordered(self, order: np.ndarray) -> Self:
         return replace(self, centers=self.centers[order], prices=self.prices[order])

@@ -13,19 +13,18 @@ import numpy as np
 
 from daskcluster.algorithms.balanced.model import PricedModel
 from daskcluster.algorithms.kmeans.tally import centers_of, error_at
-from daskcluster.engine.block import Block
+from daskcluster.engine.blocks import Block, as_block
 from daskcluster.engine.gather import expected
+from daskcluster.engine.geometry import Geometry
 from daskcluster.engine.rows import Rows
-from daskcluster.kernels.data import Data, as_data
 from daskcluster.kernels.draws import uniforms
-from daskcluster.kernels.nearest import two_nearest
-from daskcluster.kernels.sums import Sums, sums_of
+from daskcluster.kernels.sums import Sums
 from daskcluster.kernels.transport import Costs, Flow, cheapest, transport
 
-# Of the distances and of the prices: too little to matter, and enough for float64 to tell rows apart.
+# The tie-breaker, relative to distances and to prices: too little to matter, but visible in float64.
 _TILT, _PRICE_TILT = 2.0**-20, 2.0**-30
 _N_STRATA = 32  # per cluster, of margins; each is four times as wide as the one before
-_AMPLE_STRATUM = 512
+_AMPLE_STRATUM = 512  # rows that any stratum may bring, if there is room
 _TILT_SEED = 0
 _CENTERING_SWEEPS = 12
 
@@ -45,18 +44,18 @@ class Pricing:
     def tilt(self) -> float:
         return _TILT * self.scale + _PRICE_TILT * float(np.ptp(self.prices))
 
-    def costs(self, data: Data, positions: np.ndarray) -> Costs:
-        return Costs(data, self.centers, uniforms(positions, _TILT_SEED) * (self.tilt / len(self.centers)))
+    def costs(self, block: Block, positions: np.ndarray) -> Costs:
+        return block.costs(self.centers, uniforms(positions, _TILT_SEED) * (self.tilt / len(self.centers)))
 
     def label(self, block: Block) -> tuple[np.ndarray, np.ndarray]:
         """Each row's cluster, and about how much more the next one would cost."""
-        labels, squares, seconds = two_nearest(block.data, self.centers, self.prices)
+        labels, squares, seconds = block.two_nearest(self.centers, self.prices)
         doubt = 2 * self.tilt + 2.0**-20 * seconds  # the runner-up's cost comes rounded to float32
         margins = seconds - squares - (self.prices - self.prices.min())[labels]
-        margins[np.flatnonzero(block.data.factors == 0)] = 0  # `two_nearest` ignores prices for these
+        margins[block.zero_rows] = 0  # `two_nearest` ignores prices for these
         if len(close := np.flatnonzero(~(margins > doubt))):
-            data = as_data(np.ascontiguousarray(block.values[close]), None, block.cosine)
-            labels[close], margins[close] = cheapest(self.costs(data, block.positions(close)), self.prices)
+            some = as_block(block.take(close), None, block.geometry)
+            labels[close], margins[close] = cheapest(self.costs(some, block.positions(close)), self.prices)
         return labels, margins
 
     def model(self, metric: str) -> PricedModel:
@@ -86,13 +85,13 @@ class Border:
     counts: np.ndarray
     rows: _Taken
     size: int
-    cosine: bool
+    geometry: Geometry
 
     def __add__(self, other: "Border") -> "Border":
         counts = self.counts + other.counts
         rows = _Taken(*map(np.concatenate, zip(self.rows, other.rows, strict=True)))
         kept = _drawn(rows.strata, rows.draws, counts, self.size)
-        return Border(counts, rows.take(kept), self.size, self.cosine)
+        return Border(counts, rows.take(kept), self.size, self.geometry)
 
 
 def _masses(counts: np.ndarray, size: int) -> np.ndarray:
@@ -119,9 +118,9 @@ def count_at_prices(
     counts, positions = np.bincount(strata, minlength=len(pricing.centers) * _N_STRATA), block.positions()
     draws = uniforms(positions, seed)
     rows = _drawn(strata, draws, counts, size)
-    fields = (strata, draws, positions, labels, margins, block.row_weights, block.values)
-    taken = _Taken(*(np.ascontiguousarray(field[rows]) for field in fields))
-    return sums_of(block.data, labels, pricing.centers, grid), Border(counts, taken, size, block.cosine)
+    fields = (strata, draws, positions, labels, margins, block.row_weights)
+    taken = _Taken._make([*(field[rows] for field in fields), block.take(rows)])
+    return block.sums(labels, pricing.centers, grid), Border(counts, taken, size, block.geometry)
 
 
 class Correction(NamedTuple):
@@ -145,7 +144,7 @@ def correct(
     """Solve the transport problem on a border. With `alone`, each gathered row stands for itself only."""
     rows = border.rows.take(np.lexsort((border.rows.positions, border.rows.margins, border.rows.labels)))
     masses = (np.ones_like(border.counts) if alone else _masses(border.counts, border.size))[rows.strata]
-    costs = pricing.costs(as_data(rows.values, None, border.cosine), rows.positions)
+    costs = pricing.costs(as_block(rows.values, None, border.geometry), rows.positions)
     # Margins are estimates in float32, and the solver takes them for lower bounds.
     flow = transport(costs, pricing.prices, rows.labels, 0.9 * rows.margins, masses, sums.sizes, bounds)
     pieces = flow.pieces[len(masses) :]
@@ -153,10 +152,8 @@ def correct(
     pieces = pieces[np.argsort(rows.positions[pieces["row"]], kind="stable")]
     moved, labels = rows.take(pieces["row"]), pieces["cluster"].astype(np.int32)
     if len(pieces):
-        data = as_data(moved.values, moved.weights * pieces["mass"], border.cosine)
-        sums = sums.after_move(
-            *(sums_of(data, each, pricing.centers, grid) for each in (moved.labels, labels))
-        )
+        movers = as_block(moved.values, moved.weights * pieces["mass"], border.geometry)
+        sums = sums.after_move(*(movers.sums(each, pricing.centers, grid) for each in (moved.labels, labels)))
     exact = not flow.excess.any() and bool((masses[pieces["row"]] == 1).all())
     return Correction(_centered_prices(flow, pricing.scale), sums, moved.positions, labels, exact)
 
@@ -195,5 +192,5 @@ class Problem(NamedTuple):
     def round(self, pricing: Pricing, seed: int) -> tuple[float, Pricing]:
         """New prices and then new centers, with the error there."""
         prices, sums, *_ = self.step(pricing, seed)
-        centers = centers_of(sums, pricing.centers, self.rows.cosine)
+        centers = centers_of(sums, pricing.centers, self.rows.geometry)
         return max(error_at(centers, sums, pricing.centers), 0), Pricing(centers, prices, pricing.scale)

@@ -2,15 +2,22 @@
 
 import numpy as np
 
+from daskcluster.algorithms.hierarchy.settings import Linkage
+from daskcluster.engine.blocks import as_block
+from daskcluster.engine.geometry import EUCLIDEAN, Geometry
 from daskcluster.engine.threads import in_parallel, n_threads, shares
 from daskcluster.kernels.chain import merge_all
-from daskcluster.kernels.columns import all_distances
-from daskcluster.kernels.data import as_data
 
 
-def agglomerate(points: np.ndarray, weights: np.ndarray, linkage: str, cosine: bool) -> np.ndarray:
+def agglomerate(
+    points: np.ndarray,
+    weights: np.ndarray,
+    linkage: Linkage,
+    geometry: Geometry = EUCLIDEAN,
+    cosine: bool = False,
+) -> np.ndarray:
     """The merges by rising height, each as a point of either side and the height."""
-    distances = pairwise(points, cosine)
+    distances = pairwise(points, geometry)
     if linkage == "ward" and (weights != 1).any():
         for row, weight in zip(distances, weights, strict=True):
             row *= np.sqrt(2 * weight * weights / (weight + weights))
@@ -18,16 +25,12 @@ def agglomerate(points: np.ndarray, weights: np.ndarray, linkage: str, cosine: b
     return merges[np.argsort(merges[:, 2], kind="stable")]
 
 
-def pairwise(points: np.ndarray, cosine: bool) -> np.ndarray:
-    """All distances between points, which under cosine have unit length."""
+def pairwise(points: np.ndarray, geometry: Geometry = EUCLIDEAN, cosine: bool = False) -> np.ndarray:
+    """All distances between points that the geometry has already scaled."""
     distances = np.empty((len(points), len(points)))
 
     def fill(rows: tuple[int, int]) -> None:
-        out = distances[slice(*rows)]
-        all_distances(as_data(points[slice(*rows)]), points, out)
-        if cosine:
-            out *= out
-            out /= 2
+        geometry.convert(as_block(points[slice(*rows)]).all_distances(points, distances[slice(*rows)]))
 
     in_parallel(fill, shares(len(points), points.size, n_threads()))
     return distances

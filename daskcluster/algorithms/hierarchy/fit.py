@@ -15,6 +15,7 @@ from daskcluster.algorithms.kmeans.settings import KMeansSettings
 from daskcluster.algorithms.model import Fit, Model, Step
 from daskcluster.algorithms.monitor import SILENT, Monitor
 from daskcluster.algorithms.settings import require_room
+from daskcluster.engine.geometry import GEOMETRIES
 from daskcluster.engine.rows import Rows
 from daskcluster.storage.model_file import Record, require
 from daskcluster.wording import counted
@@ -64,7 +65,7 @@ def fit_hierarchy(rows: Rows, settings: HierarchySettings, monitor: Monitor = SI
     if settings.method == "divisive":
         merges = divide(summary.centers, summary.weights)
     else:
-        merges = agglomerate(summary.centers, summary.weights, settings.linkage, rows.cosine)
+        merges = agglomerate(summary.centers, summary.weights, settings.linkage, rows.geometry)
     return cut(summary, as_linkage(merges), rows.metric, settings.n_clusters, settings.distance_threshold)
 
 
@@ -72,7 +73,7 @@ def cut(
     summary: Leaves, linkage: np.ndarray, metric: str, n_clusters: int | None, threshold: float | None
 ) -> TreeFit:
     """The clusters below a height, or else a number of them. Equal rows are never parted."""
-    heights, notes = linkage[:, 2], []
+    heights, notes, geometry = linkage[:, 2], [], GEOMETRIES[metric]
     wanted = n_clusters if threshold is None else 1 + np.count_nonzero(heights >= threshold)
     assert wanted is not None
     found = int(min(wanted, 1 + np.count_nonzero(heights)))
@@ -80,9 +81,9 @@ def cut(
         notes.append(f"The tree's distinct leaves give only {counted(found, 'cluster')}, not {wanted}.")
     clusters = clusters_of(linkage, found)
     sizes, weights = (np.bincount(clusters, each) for each in (summary.sizes, summary.weights))
-    centers = centers_of_unions(summary.means, summary.weights, clusters, summary.centers, metric == "cosine")
+    centers = centers_of_unions(summary.means, summary.weights, clusters, summary.centers, geometry)
     squares = float((summary.weights * np.square(summary.means - centers[clusters]).sum(axis=1)).sum())
-    inertia = float(summary.inertia) + (squares / 2 if metric == "cosine" else squares)
+    inertia = float(summary.inertia) + geometry.inertia(squares)
     model = TreeModel(centers, metric, tree=Tree(summary.centers, summary.sizes, linkage, clusters))
     history = [Step("final", inertia)]
     return TreeFit(model, inertia, sizes.astype(np.int64), weights, 1, True, history, notes, summary=summary)

@@ -10,8 +10,6 @@ from daskcluster.algorithms.kmeans.run import Run
 from daskcluster.algorithms.kmeans.seeding import gather_coreset, quick_seeds
 from daskcluster.algorithms.kmeans.tally import error_at, in_metric, measure
 from daskcluster.engine.rows import Rows
-from daskcluster.kernels.nearest import nearest
-from daskcluster.kernels.panel import as_panel
 
 _ROWS_PER_LEAF, _FEWEST_ROWS = 100, 2**14  # with fewer, the sample's noise shows in the leaves' shapes
 _ROUGH_CENTERS = 64
@@ -19,15 +17,15 @@ _ROUNDS = 8  # leaves need only be small, which the first rounds achieve
 
 
 class Leaves(NamedTuple):
-    """The leaves of a tree, with all that it takes to measure any union of them."""
+    """The leaves of a tree, with the figures needed to measure any union of them."""
 
     centers: np.ndarray  # a row's leaf is that of the nearest one
     sizes: np.ndarray
     weights: np.ndarray
     means: np.ndarray
     inertia: np.ndarray  # one number: of all rows around their leaves' means
-    # Equal rows that are leaves themselves have one nearest center. These are the positions of all but the
-    # first of them, above their own leaves.
+    # Where each row is a leaf, equal rows all find the first of them nearest. For the later ones, this holds
+    # their positions (row 0) and their own leaves (row 1).
     twins: np.ndarray
 
 
@@ -48,8 +46,8 @@ def summarize(rows: Rows, size: int, run: Run) -> Leaves:
 def _of_themselves(rows: Rows, size: int) -> Leaves:
     leaves = rows.first(size)
     block = leaves.block
-    centers, sizes = block.points(slice(None)), np.ones(len(block), np.int64)
-    firsts = nearest(block.data, as_panel(centers))
+    centers, sizes = block.points(), np.ones(len(block), np.int64)
+    firsts = block.nearest(centers)
     if len(block) < rows.n_rows:  # rows of no weight are no leaves, but count in the sizes
         sizes += measure(rows, centers).sizes - np.bincount(firsts, minlength=len(block))
     later = np.flatnonzero(firsts != np.arange(len(block)))

@@ -1,8 +1,8 @@
 """A sequence of merges as a tree, and the clusters at any level of it."""
 
-import numpy as np
+from typing import Any
 
-from daskcluster.algorithms.kmeans.tally import unit_rows
+import numpy as np
 
 
 def as_linkage(merges: np.ndarray) -> np.ndarray:
@@ -38,11 +38,11 @@ def clusters_of(linkage: np.ndarray, count: int) -> np.ndarray:
 
 
 def centers_of_unions(
-    means: np.ndarray, weights: np.ndarray, clusters: np.ndarray, directions: np.ndarray, cosine: bool
+    means: np.ndarray, weights: np.ndarray, clusters: np.ndarray, directions: np.ndarray, geometry: Any
 ) -> np.ndarray:
     """The best center for each cluster of leaves. Under cosine, `directions` stand in for a zero mean."""
     # Means are taken around one leaf of each cluster, so that a cluster of equal leaves has no error.
     firsts = np.unique(clusters, return_index=True)[1]
     centers, shares = means[firsts], weights / np.bincount(clusters, weights)[clusters]
     np.add.at(centers, clusters, shares[:, None] * (means - centers[clusters]))
-    return unit_rows(centers, directions[firsts]) if cosine else centers
+    return geometry.centers(centers, directions[firsts])

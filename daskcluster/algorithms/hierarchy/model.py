@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from daskcluster.algorithms.model import Model
-from daskcluster.kernels.panel import Panel, as_panel
+from daskcluster.engine.blocks import CenterIndex
 from daskcluster.storage.model_file import Record, require
 
 
@@ -30,8 +30,8 @@ class TreeModel(Model):
     tree: Tree
 
     @cached_property
-    def _panel(self) -> Panel:
-        return as_panel(self.tree.centers)
+    def _index(self) -> CenterIndex:
+        return CenterIndex(self.tree.centers)
 
     def predict(self, values: np.ndarray, start: int = 0, names: Sequence[str] | None = None) -> np.ndarray:
         return self.tree.clusters.astype(np.int32)[super().predict(values, start, names)]

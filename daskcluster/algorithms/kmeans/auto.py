@@ -1,10 +1,10 @@
-"""The default fit: search on a sample, then finish on all rows in as few rounds as pay."""
+"""The default fit: search on a sample, then finish on all rows in as few rounds as are worth their time."""
 
 from dataclasses import replace
 
 import numpy as np
 
-from daskcluster.algorithms.kmeans.coreset import Coreset, Importance, assign, assign_on_threads, error_of
+from daskcluster.algorithms.kmeans.coreset import Coreset, Importance, assign_on_threads
 from daskcluster.algorithms.kmeans.hartigan_wong import refine
 from daskcluster.algorithms.kmeans.lloyd import lloyd
 from daskcluster.algorithms.kmeans.run import Run
@@ -14,22 +14,21 @@ from daskcluster.algorithms.kmeans.settings import KMeansSettings
 from daskcluster.algorithms.kmeans.tally import as_fit, assigned, centers_of, error_at, measure_filled
 from daskcluster.algorithms.model import Fit, Step
 from daskcluster.algorithms.settings import COARSE_TOLERANCE, FINE_TOLERANCE, HUGE_VALUES
-from daskcluster.engine.block import Block
+from daskcluster.engine.blocks import Block, as_block
 from daskcluster.engine.rows import Rows
-from daskcluster.kernels.data import as_data
-from daskcluster.kernels.nearest import distances_to, nearest, two_nearest
-from daskcluster.kernels.panel import as_panel
-from daskcluster.kernels.sums import Sums, sums_of
+from daskcluster.kernels.sums import Sums
 
-_ROWS_PER_CENTER = 1024
+# docs/algorithms.md says what each of these trades.
+_ROWS_PER_CENTER, _FEWEST_SAMPLED = 1024, 2**16
 _FEW_ROWS_PER_CENTER = 256  # with no more than this, any sample would cost over 1% in error
-# Bounds on the work of one round, in rows x features x clusters
-_SMALL = 2**23  # single rows are moved too, and what is left of this goes to trials
-_CHEAP = 2**27  # rounds go on to a fine tolerance
-# Huge data gets one round if the sample was ample, as a second would gain about 0.01%.
-_AMPLE_ROWS_PER_CENTER = 100
-_CYCLES = 20
-_FAR = 8  # times the mean squared distance
+_AMPLE_ROWS_PER_CENTER = 100  # huge data then gets one round, as a second would gain about 0.01%
+# Work is counted in rows x features x clusters.
+_FINE_ROUND_WORK = 2**27  # rounds that cost no more go on to a fine tolerance
+_SWAP_WORK_BUDGET = 2**23  # for all random swaps together
+_MOST_SWAP_ROWS, _SWAPS_PER_CENTER, _SWAP_SWEEPS = 2**14, 16, 20
+# The search is repeated if rows worse than any sampled hold this share of one cluster's error,
+_MISSED_SHARE = 0.02
+_FAR = 8  # or if an overweighted center lies this many mean squared distances from all others
 
 
 def auto(rows: Rows, run: Run) -> Fit:
@@ -37,12 +36,12 @@ def auto(rows: Rows, run: Run) -> Fit:
     start = None if isinstance(settings.init, str) and settings.init == "auto" else seed_centers(rows, run)
     size = _sample_size(rows, settings)
     if (state := run.monitor.load("auto")) is None:
-        state = _learn(rows, start, size, run)
+        state = _search_and_check(rows, start, size, run)
         run.monitor.save("auto", state)
     centers, steps = state["centers"], list(map(Step, ("search", "lloyd"), state["errors"]))
 
     tol = settings.tolerance(
-        FINE_TOLERANCE if _work(rows.n_rows, rows.n_features, k) <= _CHEAP else COARSE_TOLERANCE
+        FINE_TOLERANCE if _work(rows.n_rows, rows.n_features, k) <= _FINE_ROUND_WORK else COARSE_TOLERANCE
     )
     settled = bool(steps) and tol > 0 and steps[0].error - steps[1].error <= tol * steps[1].error
     huge = rows.n_rows * rows.n_features > HUGE_VALUES and size >= _AMPLE_ROWS_PER_CENTER * k
@@ -60,14 +59,14 @@ def _sample_size(rows: Rows, settings: KMeansSettings) -> int:
     k, d = settings.n_clusters, rows.n_features
     if settings.sample_size == "auto" and rows.n_rows <= min(_FEW_ROWS_PER_CENTER * k, HUGE_VALUES // d):
         return rows.n_rows
-    return min(settings.most_gathered(d, rows.dtype.itemsize), max(2**16, _ROWS_PER_CENTER * k))
+    return min(settings.most_gathered(d, rows.dtype.itemsize), max(_FEWEST_SAMPLED, _ROWS_PER_CENTER * k))
 
 
 def _work(n_rows: int, n_features: int, k: int) -> int:
     return (n_rows + 100) * (n_features + 8) * k
 
 
-def _learn(rows: Rows, start: np.ndarray | None, size: int, run: Run) -> dict[str, np.ndarray]:
+def _search_and_check(rows: Rows, start: np.ndarray | None, size: int, run: Run) -> dict[str, np.ndarray]:
     """Centers, and the errors over all rows before and after their one round of Lloyd, if they had it."""
     run.monitor.report("sampling")
     sample = rows.whole() if rows.n_rows <= size else rows.gather(size, run.seed("sample"))
@@ -79,19 +78,21 @@ def _learn(rows: Rows, start: np.ndarray | None, size: int, run: Run) -> dict[st
     size = max(size // 2, len(centers))
     sums, drawn = rows.map_reduce(_tally_and_draw, centers, rows.grid, importance, size, run.seed("coreset"))
     run.monitor.report("lloyd", 1, sums.error)
-    if _misled(sample, labels, squares, centers, sums) and (coreset := drawn.block):
+    if _sample_was_biased(sample, labels, squares, centers, sums) and (coreset := drawn.block):
         return {"centers": _best_centers(coreset, start, run, rows.n_rows), "errors": np.empty(0)}
-    moved = centers_of(sums, centers, rows.cosine)
+    moved = centers_of(sums, centers, rows.geometry)
     return {"centers": moved, "errors": np.array([sums.error, error_at(moved, sums, centers)])}
 
 
-def _misled(sample: Block, labels: np.ndarray, squares: np.ndarray, centers: np.ndarray, sums: Sums) -> bool:
-    """Whether the sample missed far rows that could earn a center, or overrated some that it holds."""
+def _sample_was_biased(
+    sample: Block, labels: np.ndarray, squares: np.ndarray, centers: np.ndarray, sums: Sums
+) -> bool:
+    """Whether the sample missed far rows that deserve a center, or gave a few far rows too much weight."""
     worst_seen = (squares * sample.row_weights).max() * len(sample) / sums.sizes.sum()
-    if sums.error_above(2 * worst_seen) > 0.02 * sums.error / len(centers):
+    if sums.error_above(2 * worst_seen) > _MISSED_SHARE * sums.error / len(centers):
         return True
     overrated = np.bincount(labels, sample.row_weights, len(centers)) > 2 * sums.weights
-    apart = two_nearest(as_data(centers[overrated]), centers)[2] if overrated.any() else np.empty(0)
+    apart = as_block(centers[overrated]).two_nearest(centers)[2] if overrated.any() else np.empty(0)
     return bool((apart > _FAR * sums.error / sums.weights.sum()).any())
 
 
@@ -99,16 +100,18 @@ def _tally_and_draw(
     block: Block, centers: np.ndarray, grid: np.ndarray, importance: Importance, size: int, seed: int
 ) -> tuple[Sums, Coreset]:
     with assigned(block, centers, centers, grid) as assignment:
-        squares = distances_to(block.data, centers, assignment.labels)
+        squares = block.squares(centers, assignment.labels)
         return assignment.sums, importance.draw(block, assignment.labels, squares, size, seed)
 
 
 def _best_centers(sample: Block, start: np.ndarray | None, run: Run, n_rows: int) -> np.ndarray:
     centers = search(sample, start, run, n_rows)
-    work = _work(len(sample), sample.values.shape[1], len(centers))
-    if len(sample) == n_rows <= 2**14 and work <= _SMALL:
+    work = _work(len(sample), sample.n_features, len(centers))
+    if len(sample) == n_rows <= _MOST_SWAP_ROWS and work <= _SWAP_WORK_BUDGET:
         k = len(centers)
-        centers = _try_swaps(sample, centers, min(_SMALL // work, 2 * k * (k - 1), 16 * k), run)
+        centers = _try_swaps(
+            sample, centers, min(_SWAP_WORK_BUDGET // work, 2 * k * (k - 1), _SWAPS_PER_CENTER * k), run
+        )
     return centers if start is None else _in_order_of(start, centers)
 
 
@@ -117,31 +120,29 @@ def _try_swaps(block: Block, centers: np.ndarray, n_trials: int, run: Run) -> np
     random, grid = run.random("swaps"), Rows.of(block).grid
 
     def settle(start: np.ndarray) -> tuple[float, np.ndarray]:
-        labels = nearest(block.data, as_panel(start))
-        sums = refine(block, labels, sums_of(block.data, labels, start, grid), start, grid, _CYCLES)
-        moved = centers_of(sums, start, block.cosine)
-        return error_of(block, moved), moved
+        labels = block.nearest(start)
+        sums = refine(block, labels, block.sums(labels, start, grid), start, grid, _SWAP_SWEEPS)
+        moved = centers_of(sums, start, block.geometry)
+        return block.error(moved), moved
 
-    (error, centers), stakes = settle(centers), None
+    (error, centers), odds = settle(centers), None
     for _ in range(n_trials):
-        if stakes is None:
-            stakes = np.cumsum(assign(block, centers)[1] * block.row_weights)
-        if stakes[-1] == 0 or run.deadline.passed:
+        if odds is None:
+            odds = np.cumsum(block.assign(centers)[1] * block.row_weights)
+        if odds[-1] == 0 or run.deadline.passed:
             break
         trial = centers.copy()
-        trial[random.integers(len(trial))] = block.points(
-            np.searchsorted(stakes, random.random(1) * stakes[-1])
-        )
+        trial[random.integers(len(trial))] = block.points(np.searchsorted(odds, random.random(1) * odds[-1]))
         trial_error, trial = settle(trial)
         if trial_error < error * (1 - 1e-9):
-            error, centers, stakes = trial_error, trial, None
+            error, centers, odds = trial_error, trial, None
     return centers
 
 
 def _in_order_of(start: np.ndarray, centers: np.ndarray) -> np.ndarray:
-    """Swaps can pass a place from one center to another; give each start the center that ended near it."""
-    successors = assign(Block.of(start, None, False), centers)[0]
-    mutual = assign(Block.of(centers, None, False), start)[0][successors] == np.arange(len(start))
+    """The centers in the order of the starting ones nearest to them, which swaps may have mixed up."""
+    successors = as_block(start).nearest(centers)
+    mutual = as_block(centers).nearest(start)[successors] == np.arange(len(start))
     if not mutual.all():
         from scipy.optimize import linear_sum_assignment
         from scipy.spatial.distance import cdist

@@ -10,17 +10,14 @@ from daskcluster.algorithms.kmeans.run import Rounds, Run
 from daskcluster.algorithms.kmeans.seeding import deal, seed_centers
 from daskcluster.algorithms.kmeans.tally import as_fit, centers_of, error_at, labels_of, measure_filled
 from daskcluster.algorithms.model import Fit
-from daskcluster.engine.block import Block
+from daskcluster.engine.blocks import Block
 from daskcluster.engine.gather import Picked, pick
 from daskcluster.engine.rows import Rows
-from daskcluster.kernels.hartigan import new_partition, optimal_transfer, quick_transfer, renew_means
-from daskcluster.kernels.nearest import nearest, two_nearest
-from daskcluster.kernels.panel import as_panel
-from daskcluster.kernels.sums import Sums, sums_of
+from daskcluster.kernels.sums import Sums
 
 _TOLERANCE = 1e-5  # on rows that do not fit the sample
-_LOCAL_CYCLES = 3
-_BOUNDARY_SHARE = 0.1
+_LOCAL_CYCLES = 3  # sweeps over the gathered rows in each round
+_BOUNDARY_SHARE = 0.1  # of the rows, at most, are gathered in each round
 
 
 def hartigan_wong(rows: Rows, run: Run) -> Fit:
@@ -36,29 +33,27 @@ def hartigan_wong(rows: Rows, run: Run) -> Fit:
 def _on_all_rows(block: Block, run: Run) -> Rounds:
     rows = Rows.of(block)
     centers = seed_centers(rows, run)
-    labels = deal(block.positions(), len(centers), run.seed("partition"))
+    labels = deal(block, len(centers), run.seed("partition"))
     dealt = isinstance(run.settings.init, str) and run.settings.init == "random-partition"
     if not (dealt and len(np.unique(labels)) == len(centers) < len(np.unique(block.values, axis=0))):
         centers, _ = measure_filled(rows, centers, run.settings.empty)
         labels = labels_of(rows, centers)
-    sums = sums_of(block.data, labels, centers, rows.grid)
-    partition = new_partition(labels, sums.means(centers), sums.weights)
+    sums = block.sums(labels, centers, rows.grid)
+    partition = block.transfers(labels, sums, centers)
     # The live sets are not worth a checkpoint: a resumed fit repeats this, which is bounded by the sample.
     rounds = Rounds(run, "hartigan-wong", run.settings.tolerance(0), resumable=False, centers=centers)
     while rounds.go_on:
-        moves = optimal_transfer(block.data, partition)
-        if moves:
-            quick_transfer(block.data, partition)
+        moves = partition.sweep()
         anchors = partition.means.copy()
         sums = rows.map_reduce(_sum_labelled, partition.labels, anchors, rows.grid)
-        corrected = renew_means(partition, sums.means(anchors), sums.weights)
-        centers = centers_of(sums, centers, rows.cosine)
+        corrected = partition.renew(sums, anchors)
+        centers = centers_of(sums, centers, rows.geometry)
         rounds.record(error_at(centers, sums, anchors), not (moves or corrected), centers=centers)
     return rounds
 
 
 def _sum_labelled(block: Block, labels: np.ndarray, anchors: np.ndarray, grid: np.ndarray) -> Sums:
-    return sums_of(block.data, labels[block.starts[0] :][: len(block)], anchors, grid)
+    return block.sums(labels[block.starts[0] :][: len(block)], anchors, grid)
 
 
 def _on_boundaries(rows: Rows, centers: np.ndarray, size: int, run: Run) -> Rounds:
@@ -71,9 +66,9 @@ def _on_boundaries(rows: Rows, centers: np.ndarray, size: int, run: Run) -> Roun
             _margins(probe, centers), min(0.8 * size / rows.survey.n_weighted, 1), method="higher"
         )
         boundary = rows.map_reduce(_pick_boundary, centers, size, np.nextafter(widest, np.inf)).block
-        labels = nearest(boundary.data, as_panel(centers))
+        labels = boundary.nearest(centers)
         sums = refine(boundary, labels, sums, centers, rows.grid, _LOCAL_CYCLES)
-        moved = centers_of(sums, centers, rows.cosine)
+        moved = centers_of(sums, centers, rows.geometry)
         rounds.record(error_at(moved, sums, centers), np.array_equal(moved, centers), centers=moved)
     return rounds
 
@@ -81,18 +76,17 @@ def _on_boundaries(rows: Rows, centers: np.ndarray, size: int, run: Run) -> Roun
 def refine(
     block: Block, labels: np.ndarray, sums: Sums, anchors: np.ndarray, grid: np.ndarray, cycles: int
 ) -> Sums:
-    """The sums of all rows, after the moves by which those in `block`, which have `labels`, can gain."""
-    partition = new_partition(labels, sums.means(anchors), sums.weights)
+    """The `sums` of all rows after up to `cycles` sweeps over those in `block`, which have `labels`."""
+    partition = block.transfers(labels, sums, anchors)
     for _ in range(cycles):
-        if not optimal_transfer(block.data, partition):
+        if not partition.sweep():
             break
-        quick_transfer(block.data, partition)
-    return sums.after_move(*(sums_of(block.data, each, anchors, grid) for each in (labels, partition.labels)))
+    return sums.after_move(*(block.sums(each, anchors, grid) for each in (labels, partition.labels)))
 
 
 def _margins(block: Block, centers: np.ndarray) -> np.ndarray:
     """How much farther each row's second center is than its first."""
-    _, first, second = two_nearest(block.data, centers)
+    _, first, second = block.two_nearest(centers)
     return np.sqrt(np.maximum(second, first)) - np.sqrt(first)
 
 

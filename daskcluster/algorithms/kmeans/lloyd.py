@@ -7,14 +7,12 @@ import numpy as np
 from daskcluster.algorithms.kmeans.run import Rounds, Run
 from daskcluster.algorithms.kmeans.tally import as_fit, centers_of, error_at, farthest, measure_filled, tally
 from daskcluster.algorithms.model import Fit, Step
-from daskcluster.engine.block import Block
+from daskcluster.engine.blocks import Block
 from daskcluster.engine.rows import Rows
-from daskcluster.kernels.nearest import nearest
-from daskcluster.kernels.panel import as_panel
-from daskcluster.kernels.sums import Sums, sums_of
+from daskcluster.kernels.sums import Sums
 
 _TOLERANCE = 1e-5
-_CANCELLATION = 1e-4
+_CANCELLATION = 1e-4  # an error below this share of that around the anchors has lost too many digits
 
 
 def lloyd(rows: Rows, centers: np.ndarray, run: Run, earlier: Sequence[Step] = ()) -> Fit:
@@ -25,18 +23,20 @@ def lloyd(rows: Rows, centers: np.ndarray, run: Run, earlier: Sequence[Step] = (
     while rounds.go_on:
         centers, anchors = rounds.state["centers"], rounds.state["anchors"]
         sums = rows.map_reduce(tally, centers, anchors, rows.grid)
-        moved = centers_of(sums, centers, rows.cosine)
+        moved = centers_of(sums, centers, rows.geometry)
         error = error_at(moved, sums, anchors)
         if error < _CANCELLATION * sums.error:
             anchors = moved
             error = rows.map_reduce(tally, centers, anchors, rows.grid).error
-        if len(vacant := np.flatnonzero(sums.weights == 0)):
-            homes = farthest(rows, centers, len(vacant)) if run.settings.empty == "relocate" else None
-            if homes:
-                moved = centers_of(_relocated(sums, homes, centers, vacant, rows.grid), centers, rows.cosine)
+        if len(empties := np.flatnonzero(sums.weights == 0)):
+            far_rows = farthest(rows, centers, len(empties)) if run.settings.empty == "relocate" else None
+            if far_rows:
+                moved = centers_of(
+                    _relocated(sums, far_rows, centers, empties, rows.grid), centers, rows.geometry
+                )
             else:
                 centers, moved, anchors = (
-                    np.delete(array, vacant, axis=0) for array in (centers, moved, anchors)
+                    np.delete(array, empties, axis=0) for array in (centers, moved, anchors)
                 )
         if not rounds.errors:
             rounds.before = earlier[-1].error if earlier else sums.error
@@ -46,8 +46,10 @@ def lloyd(rows: Rows, centers: np.ndarray, run: Run, earlier: Sequence[Step] = (
     return as_fit(rows, centers, sums, steps, sum(step.stage == "lloyd" for step in steps), rounds.converged)
 
 
-def _relocated(sums: Sums, homes: Block, centers: np.ndarray, vacant: np.ndarray, grid: np.ndarray) -> Sums:
-    """The sums once the rows of `homes` have left their clusters, each for a vacant one."""
-    left = sums_of(homes.data, nearest(homes.data, as_panel(centers)), centers, grid)
-    joined = sums_of(homes.data, vacant[: len(homes)], centers, grid)
+def _relocated(
+    sums: Sums, far_rows: Block, centers: np.ndarray, empties: np.ndarray, grid: np.ndarray
+) -> Sums:
+    """The sums once the rows of `far_rows` have left their clusters, each for an empty one."""
+    left = far_rows.sums(far_rows.nearest(centers), centers, grid)
+    joined = far_rows.sums(empties[: len(far_rows)], centers, grid)
     return sums.after_move(left, joined)

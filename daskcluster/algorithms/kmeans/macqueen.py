@@ -1,24 +1,23 @@
 """MacQueen's algorithm (1967): one pass in row order, in which the centers travel to the data."""
 
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
 from daskcluster.algorithms.kmeans.run import Run
-from daskcluster.algorithms.kmeans.seeding import seed_centers
-from daskcluster.algorithms.kmeans.tally import as_fit, measure, measure_filled
+from daskcluster.algorithms.kmeans.seeding import plus_plus_on_sample, seed_centers
+from daskcluster.algorithms.kmeans.tally import as_fit, measure, measure_filled, too_few_rows
 from daskcluster.algorithms.model import Fit
-from daskcluster.engine.block import Block
+from daskcluster.engine.blocks import Block
 from daskcluster.engine.rows import Rows
-from daskcluster.kernels.macqueen import Stream, absorb, unit_scale
+from daskcluster.kernels.macqueen import Stream
 
 
 def macqueen(rows: Rows, run: Run) -> Fit:
     stream, finished = _consume(rows, *_start(rows, run), np.inf, run)
-    centers, sums = measure_filled(rows, _centers(stream, rows.cosine), run.settings.empty)
+    centers, sums = measure_filled(rows, _centers(stream, rows), run.settings.empty)
     fit = as_fit(rows, centers, sums, [], 1, finished)
-    return replace(fit, stream=stream) if np.array_equal(centers, _centers(stream, rows.cosine)) else fit
+    return replace(fit, stream=stream) if np.array_equal(centers, _centers(stream, rows)) else fit
 
 
 def continue_stream(rows: Rows, earlier: Fit | None, half_life: float, run: Run) -> Fit:
@@ -28,18 +27,37 @@ def continue_stream(rows: Rows, earlier: Fit | None, half_life: float, run: Run)
     else:
         idle = np.zeros(len(earlier.weights), np.int64)
         stream, start = earlier.stream or Stream(earlier.model.centers, earlier.weights, idle), 0
+        stream = _replenished(rows, stream, half_life, run)
     stream, finished = _consume(rows, stream, start, half_life, run)
-    centers = _centers(stream, rows.cosine)
+    if earlier is None:
+        stream = _replenished(rows, stream, half_life, run)
+    centers = _centers(stream, rows)
     n_iter = 1 + (earlier.n_iter if earlier else 0)
-    return replace(
-        as_fit(rows, centers, measure(rows, centers), [], n_iter, finished),
-        stream=stream,
-        notes=earlier.notes if earlier else (),
-    )
+    fit, k = as_fit(rows, centers, measure(rows, centers), [], n_iter, finished), run.settings.n_clusters
+    short = len(centers) < k and run.settings.empty == "relocate"
+    return replace(fit, stream=stream, notes=[too_few_rows(len(centers), k)] if short else ())
+
+
+def _replenished(rows: Rows, stream: Stream, half_life: float, run: Run) -> Stream:
+    """The stream with equal centers merged, and with new seeds from these rows for any that it lacks."""
+    stream, k = _merged(rows, stream, half_life), run.settings.n_clusters
+    if (found := len(stream.means)) == k or run.settings.empty == "drop":
+        return stream
+    new = plus_plus_on_sample(rows, k, run, _centers(stream, rows))[found:]
+    weights, idle = (np.pad(each, (0, len(new))) for each in (stream.weights, stream.idle))
+    return _merged(rows, Stream(np.concatenate([stream.means, new]), weights, idle), half_life)
+
+
+def _merged(rows: Rows, stream: Stream, half_life: float) -> Stream:
+    firsts = rows.geometry.first_equal(_centers(stream, rows))
+    if (kept := firsts == np.arange(len(firsts))).all():
+        return stream
+    weights = np.bincount(firsts, stream.weights * 0.5 ** (stream.idle / half_life), len(firsts))
+    return Stream(stream.means[kept], weights[kept], np.zeros_like(stream.idle[kept]))
 
 
 def _start(rows: Rows, run: Run) -> tuple[Stream, int]:
-    """A new stream and its first row. Seeds weigh nothing, but for the first rows, which are then skipped."""
+    """A new stream and its first row. Seeds weigh nothing, unless they are the first rows themselves."""
     k = run.settings.n_clusters
     weights, idle = np.zeros(k), np.zeros(k, np.int64)
     if not (isinstance(run.settings.init, str) and run.settings.init == "first"):
@@ -47,7 +65,7 @@ def _start(rows: Rows, run: Run) -> tuple[Stream, int]:
     first = rows.first(k)
     found = len(first.positions)
     weights[:found], idle[:found] = first.block.row_weights, first.positions[-1] - first.positions
-    seeds = np.resize(first.block.points(slice(None)), (k, rows.n_features))
+    seeds = np.resize(first.block.points(), (k, rows.n_features))
     return Stream(seeds, weights, idle), int(first.positions[-1]) + 1
 
 
@@ -68,13 +86,8 @@ def _absorb_block(block: Block, state: tuple[Stream, float], start: int) -> tupl
     stream, half_life = state
     if start > block.starts[0]:
         block = block.part(start - block.starts[0], len(block))
-    return absorb(block.data, stream, _centers(stream, block.cosine), half_life), half_life
+    return block.absorb(stream, half_life), half_life
 
 
-def _centers(stream: Stream, cosine: bool) -> np.ndarray:
-    """The means, scaled by the kernel's own arithmetic, so that the ends of blocks leave no trace."""
-    if not cosine:
-        return stream.means
-    return (
-        stream.means * np.array([*map(partial(unit_scale, stream.means), range(len(stream.means)))])[:, None]
-    )
+def _centers(stream: Stream, rows: Rows) -> np.ndarray:
+    return stream.centers(rows.geometry.unit_length)

@@ -2,21 +2,19 @@
 
 import numpy as np
 
-from daskcluster.algorithms.kmeans.coreset import Importance, assign, draw_important
+from daskcluster.algorithms.kmeans.coreset import Importance, draw_important
 from daskcluster.algorithms.kmeans.run import Run
-from daskcluster.algorithms.kmeans.tally import centers_of, measure, unit_rows
-from daskcluster.engine.block import Block
+from daskcluster.algorithms.kmeans.tally import centers_of, measure
+from daskcluster.engine.blocks import Block, as_block
 from daskcluster.engine.gather import Picked, pick
 from daskcluster.engine.rows import Rows
 from daskcluster.engine.survey import LARGEST_VALUE
 from daskcluster.errors import InputError
-from daskcluster.kernels.columns import as_columns, try_candidates
-from daskcluster.kernels.draws import uniforms
-from daskcluster.kernels.simd import COLUMN_BLOCK
-from daskcluster.kernels.sums import Sums, sums_of
+from daskcluster.kernels.sums import Sums
 
 _PARALLEL_ROUNDS = 3
-_MOST_GREEDY = 200
+_CANDIDATES = 8  # for each seed of greedy k-means++
+_MOST_GREEDY = 200  # seeds; `quick_seeds` draws more than this in batches
 
 
 def seed_centers(rows: Rows, run: Run) -> np.ndarray:
@@ -30,7 +28,7 @@ def seed_centers(rows: Rows, run: Run) -> np.ndarray:
         "random-partition": _random_partition,
         "k-means||": _parallel,
     }
-    method = methods.get(init, _plus_plus_on_sample)
+    method = methods.get(init, plus_plus_on_sample)
     return run.remember("seeds", lambda: np.resize(method(rows, k, run), (k, rows.n_features)))
 
 
@@ -40,13 +38,15 @@ def _given(init: object, k: int, rows: Rows) -> np.ndarray:
         raise InputError(
             f"init has shape {centers.shape}; it must be n_clusters x features, {(k, rows.n_features)}."
         )
-    if not (np.abs(centers) <= LARGEST_VALUE).all() or (rows.cosine and not centers.any(axis=1).all()):
+    if not (np.abs(centers) <= LARGEST_VALUE).all() or (
+        rows.geometry.unit_length and not centers.any(axis=1).all()
+    ):
         raise InputError("init holds a center that is not finite, or under the cosine metric is zero.")
-    return unit_rows(centers, centers) if rows.cosine else centers
+    return rows.geometry.centers(centers, centers)
 
 
 def _first(rows: Rows, k: int, run: Run) -> np.ndarray:
-    return rows.first(k).block.points(slice(None))
+    return rows.first(k).block.points()
 
 
 def _forgy(rows: Rows, k: int, run: Run) -> np.ndarray:
@@ -63,51 +63,50 @@ def _forgy(rows: Rows, k: int, run: Run) -> np.ndarray:
 
 def _random_partition(rows: Rows, k: int, run: Run) -> np.ndarray:
     """The means of clusters to which the rows are dealt at random."""
-    stand_in = np.resize(rows.first(1).block.points(slice(None)), (k, rows.n_features))
+    stand_in = np.resize(rows.first(1).block.points(), (k, rows.n_features))
     sums = rows.map_reduce(_sum_dealt, stand_in, run.seed("partition"), rows.grid)
-    return centers_of(sums, stand_in, rows.cosine)
+    return centers_of(sums, stand_in, rows.geometry)
 
 
-def deal(positions: np.ndarray, k: int, seed: int) -> np.ndarray:
-    return (uniforms(positions, seed) * k).astype(np.int32)
+def deal(block: Block, k: int, seed: int) -> np.ndarray:
+    """A random cluster for each row."""
+    return (block.uniforms(seed) * k).astype(np.int32)
 
 
 def _sum_dealt(block: Block, anchors: np.ndarray, seed: int, grid: np.ndarray) -> Sums:
-    return sums_of(block.data, deal(block.positions(), len(anchors), seed), anchors, grid)
+    return block.sums(deal(block, len(anchors), seed), anchors, grid)
 
 
-def plus_plus(sample: Block, k: int, random: np.random.Generator) -> np.ndarray:
+def plus_plus(
+    sample: Block, k: int, random: np.random.Generator, given: np.ndarray | None = None
+) -> np.ndarray:
     """Greedy k-means++ (Arthur and Vassilvitskii, 2007); fewer than k seeds if there are no more rows.
 
     Each seed is the best of eight rows, drawn by their weighted squared distance to the seeds so far.
+    The `given` centers are the first seeds.
     """
-    seeds: list[np.ndarray] = []
-    squares, stakes = np.full(len(sample), np.inf), np.cumsum(sample.row_weights)
-    point, trials = np.empty(sample.values.shape[1]), np.empty((len(sample), COLUMN_BLOCK))
-    while len(seeds) < k and stakes[-1] > 0:
-        draws = random.random(COLUMN_BLOCK if seeds else 1) * stakes[-1]
-        candidates, errors = (
-            sample.points(np.searchsorted(stakes, draws, side="right")),
-            np.zeros(COLUMN_BLOCK),
-        )
-        try_candidates(sample.data, as_columns(candidates), squares, point, trials, errors)
-        best = errors[: len(candidates)].argmin()
-        seeds.append(candidates[best])
-        squares = trials[:, best].copy()
-        stakes = np.cumsum(squares * sample.row_weights)
+    seeds = [] if given is None else list(given)
+    squares = np.full(len(sample), np.inf) if given is None else sample.assign(given)[1]
+    while len(seeds) < k:
+        odds = np.cumsum(squares * sample.row_weights if seeds else sample.row_weights)
+        if not odds[-1] > 0:
+            break
+        draws = random.random(_CANDIDATES if seeds else 1) * odds[-1]
+        row, squares = sample.best_seed(np.searchsorted(odds, draws, side="right"), squares)
+        seeds.append(sample.points(slice(row, row + 1))[0])
     return np.array(seeds)
 
 
 def quick_seeds(sample: Block, k: int, random: np.random.Generator) -> np.ndarray:
     """As `plus_plus`, but many seeds are drawn in growing batches, so that thousands take a moment."""
     seeds = plus_plus(sample, k if k <= _MOST_GREEDY else 1, random)
-    squares = assign(sample, seeds)[1] if len(seeds) < k else np.zeros(len(sample))
-    while len(seeds) < k and len(wanted := np.flatnonzero(stakes := squares * sample.row_weights)):
+    squares = sample.assign(seeds)[1] if len(seeds) < k else np.zeros(len(sample))
+    while len(seeds) < k and len(wanted := np.flatnonzero(errors := squares * sample.row_weights)):
         batch = min(len(seeds) // 4 + 1, k - len(seeds), len(wanted))
         with np.errstate(over="ignore"):
-            keys = random.exponential(size=len(wanted)) / stakes[wanted]
+            keys = random.exponential(size=len(wanted)) / errors[wanted]
         new = np.unique(sample.points(wanted[np.argsort(keys, kind="stable")[:batch]]), axis=0)
-        seeds, squares = np.concatenate([seeds, new]), np.minimum(squares, assign(sample, new)[1])
+        seeds, squares = np.concatenate([seeds, new]), np.minimum(squares, sample.assign(new)[1])
     return seeds
 
 
@@ -119,12 +118,12 @@ def gather_coreset(rows: Rows, size: int, n_rough: int, run: Run) -> Block:
     if rows.survey.n_weighted <= size:
         return rows.gather(size, run.seed("sample"))
     rough = quick_seeds(sample, n_rough, run.random("rough seeds"))
-    importance = Importance.estimate(sample, *assign(sample, rough), len(rough))
+    importance = Importance.estimate(sample, *sample.assign(rough), len(rough))
     return rows.map_reduce(draw_important, rough, importance, size, run.seed("coreset")).block or sample
 
 
-def _plus_plus_on_sample(rows: Rows, k: int, run: Run) -> np.ndarray:
-    return plus_plus(gather_coreset(rows, _sample_size(rows, run), k, run), k, run.random("seeds"))
+def plus_plus_on_sample(rows: Rows, k: int, run: Run, given: np.ndarray | None = None) -> np.ndarray:
+    return plus_plus(gather_coreset(rows, _sample_size(rows, run), k, run), k, run.random("seeds"), given)
 
 
 def _sample_size(rows: Rows, run: Run) -> int:
@@ -139,13 +138,11 @@ def _parallel(rows: Rows, k: int, run: Run) -> np.ndarray:
     for number in range(_PARALLEL_ROUNDS):
         run.monitor.report("seeding", number + 1)
         found = rows.map_reduce(_pick_far, candidates, count, run.seed(f"round {number}")).block
-        candidates = np.concatenate([candidates, found.points(slice(None))])
-    return plus_plus(Block.of(candidates, measure(rows, candidates).weights, False), k, run.random("seeds"))
+        candidates = np.concatenate([candidates, found.points()])
+    return plus_plus(as_block(candidates, measure(rows, candidates).weights), k, run.random("seeds"))
 
 
 def _pick_far(block: Block, centers: np.ndarray, count: int, seed: int) -> Picked:
-    """Rows in proportion to their error: the lowest of uniform numbers divided by it need no total."""
+    """Draw rows in proportion to their error. Keys of uniform / error do so without knowing the total."""
     with np.errstate(divide="ignore", over="ignore"):
-        return pick(
-            block, uniforms(block.positions(), seed) / (assign(block, centers)[1] * block.row_weights), count
-        )
+        return pick(block, block.uniforms(seed) / (block.assign(centers)[1] * block.row_weights), count)

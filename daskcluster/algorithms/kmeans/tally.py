@@ -5,16 +5,18 @@ from contextlib import contextmanager
 
 import numpy as np
 
+from daskcluster.algorithms.kmeans.settings import EmptyPolicy
 from daskcluster.algorithms.model import Fit, Model, Step
-from daskcluster.engine.block import Block
+from daskcluster.engine.blocks import Block
+from daskcluster.engine.blocks.base import Assignment
 from daskcluster.engine.gather import Picked, pick
+from daskcluster.engine.geometry import Geometry
 from daskcluster.engine.rows import Rows
-from daskcluster.kernels.lloyd import Assignment
-from daskcluster.kernels.nearest import distances_to
 from daskcluster.kernels.sums import Sums, bins_of, total_of
 from daskcluster.wording import counted
 
 _SMALL_CACHE_BYTES = 2**21
+_ERROR_ROUNDING, _CENTER_ROUNDING = 1e-10, 2.0**-44  # relative
 
 
 @contextmanager
@@ -22,14 +24,13 @@ def assigned(
     block: Block, centers: np.ndarray, anchors: np.ndarray, grid: np.ndarray
 ) -> Iterator[Assignment]:
     """The block's rows at their nearest centers. The last round's bounds save most of the work."""
-    assignment = block.cache.pop(Assignment, None)
-    if assignment is None or assignment.n_clusters != len(centers):
-        assignment = Assignment(block.data, anchors, grid)
+    assignment = block.cache.pop(len(centers), None) or block.assignment(anchors, grid)
+    block.cache.clear()  # of an assignment to another number of centers
     assignment.follow(centers, anchors)
     yield assignment
     # The sums and centers of a very large model would outweigh the rows, unseen by Dask.
-    if centers.nbytes * (len(grid) + 3) <= max(block.values.nbytes / 4, _SMALL_CACHE_BYTES):
-        block.cache[Assignment] = assignment
+    if centers.nbytes * (len(grid) + 3) <= max(block.nbytes / 4, _SMALL_CACHE_BYTES):
+        block.cache[len(centers)] = assignment
 
 
 def tally(block: Block, centers: np.ndarray, anchors: np.ndarray, grid: np.ndarray) -> Sums:
@@ -42,17 +43,9 @@ def measure(rows: Rows, centers: np.ndarray) -> Sums:
     return rows.map_reduce(tally, centers, centers, rows.grid)
 
 
-def centers_of(sums: Sums, previous: np.ndarray, cosine: bool) -> np.ndarray:
-    """The best center for each cluster: its mean, scaled to unit length under cosine."""
-    means = sums.means(previous)
-    return unit_rows(means, previous) if cosine else means
-
-
-def unit_rows(vectors: np.ndarray, previous: np.ndarray) -> np.ndarray:
-    """Vectors at unit length. `previous` stands where they have no direction."""
-    lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
-    lengths[np.abs(lengths - 1) < 2.0**-50] = 1  # so that scaling twice changes nothing
-    return np.divide(vectors, lengths, out=previous.copy(), where=lengths > 0)
+def centers_of(sums: Sums, previous: np.ndarray, geometry: Geometry) -> np.ndarray:
+    """The best center for each cluster, or its `previous` one if it has no rows."""
+    return geometry.centers(sums.means(previous), previous)
 
 
 def error_at(centers: np.ndarray, sums: Sums, anchors: np.ndarray) -> float:
@@ -63,8 +56,8 @@ def error_at(centers: np.ndarray, sums: Sums, anchors: np.ndarray) -> float:
 
 
 def in_metric(rows: Rows, squares: float) -> float:
-    """A sum of squared distances as an inertia. Between unit vectors, 1 - cosine is half the square."""
-    return squares / 2 + rows.survey.zero_rows_weight if rows.cosine else squares
+    """A sum of squared distances as an inertia. Under cosine, each zero row adds its weight."""
+    return rows.geometry.inertia(squares) + rows.survey.zero_rows_weight
 
 
 def inertia_of(rows: Rows, model: Model) -> float:
@@ -72,7 +65,7 @@ def inertia_of(rows: Rows, model: Model) -> float:
 
 
 def _bin_errors(block: Block, model: Model) -> np.ndarray:
-    return bins_of(block.row_weights * distances_to(block.data, model.centers, model.predict(block.values)))
+    return bins_of(block.row_weights * block.squares(model.centers, model.predict(block.values)))
 
 
 def farthest(rows: Rows, centers: np.ndarray, count: int) -> Block:
@@ -82,24 +75,23 @@ def farthest(rows: Rows, centers: np.ndarray, count: int) -> Block:
 
 def _pick_farthest(block: Block, centers: np.ndarray, grid: np.ndarray, count: int) -> Picked:
     with assigned(block, centers, centers, grid) as assignment:
-        squares = distances_to(block.data, centers, assignment.labels)
+        squares = block.squares(centers, assignment.labels)
         rounding = np.square(2.0**-49 * centers).sum(axis=1)[assignment.labels]
     return pick(block, np.where(squares > rounding, -squares, 0), count, below=0)
 
 
-def measure_filled(rows: Rows, centers: np.ndarray, empty: str) -> tuple[np.ndarray, Sums]:
+def measure_filled(rows: Rows, centers: np.ndarray, empty: EmptyPolicy) -> tuple[np.ndarray, Sums]:
     """`measure`, once centers without rows are moved to the farthest rows, or dropped."""
-    if rows.cosine:  # rows of one direction differ in their last digit, which earns them no clusters apart
-        _, firsts, alike = np.unique(centers.round(13) + 0.0, axis=0, return_index=True, return_inverse=True)
-        centers = centers[firsts[alike]]
+    if rows.geometry.unit_length:  # centers that differ by rounding alone must not share out a cluster
+        centers = centers[rows.geometry.first_equal(centers)]
     sums = measure(rows, centers)
-    while len(vacant := np.flatnonzero(sums.weights == 0)):
-        homes = farthest(rows, centers, len(vacant)) if empty == "relocate" else None
-        if homes:
+    while len(empties := np.flatnonzero(sums.weights == 0)):
+        far_rows = farthest(rows, centers, len(empties)) if empty == "relocate" else None
+        if far_rows:
             centers = centers.copy()
-            centers[vacant[: len(homes)]] = homes.points(slice(None))
+            centers[empties[: len(far_rows)]] = far_rows.points()
         else:
-            centers = np.delete(centers, vacant, axis=0)
+            centers = np.delete(centers, empties, axis=0)
         sums = measure(rows, centers)
     return centers, sums
 
@@ -109,14 +101,23 @@ def as_fit(
 ) -> Fit:
     """A fit from centers and their `measure`. The errors of `steps` are sums of squares."""
     steps = [*steps, Step("final", sums.error)]
-    # The steps' errors come by subtraction, so late ones can fall short of the exact last one by rounding.
-    errors = np.maximum.accumulate([step.error for step in reversed(steps)])[::-1]
-    history = [
-        Step(step.stage, in_metric(rows, float(error))) for step, error in zip(steps, errors, strict=True)
-    ]
+    errors = _without_rounding([step.error for step in steps], centers, sums.weights)
+    history = [Step(step.stage, in_metric(rows, error)) for step, error in zip(steps, errors, strict=True)]
     return Fit(
         Model(centers, rows.metric), history[-1].error, sums.sizes, sums.weights, n_iter, converged, history
     )
+
+
+def _without_rounding(errors: list[float], centers: np.ndarray, weights: np.ndarray) -> list[float]:
+    """Raise each error to the next, if only rounding makes it lower. All but the last come by subtraction."""
+    # Far from the origin, the centers' own last digits matter too.
+    center_noise = float(weights @ np.vecdot(centers, centers)) * _CENTER_ROUNDING**2
+    smooth = [max(float(error), 0.0) for error in errors]
+    for i in reversed(range(len(smooth) - 1)):
+        later = smooth[i + 1]
+        if 0 < later - smooth[i] <= _ERROR_ROUNDING * later + center_noise**0.5 * later**0.5:
+            smooth[i] = later
+    return smooth
 
 
 def too_few_rows(found: int, asked: int) -> str:
@@ -136,5 +137,5 @@ def labels_of(rows: Rows, centers: np.ndarray) -> np.ndarray:
 def _label(block: Block, centers: np.ndarray, grid: np.ndarray) -> list[tuple[np.ndarray, ...]]:
     with assigned(block, centers, centers, grid) as assignment:
         labels = assignment.labels
-    block.cache.pop(Assignment, None)  # the labels are handed over, not copied
+    block.cache.clear()  # the labels are handed over, not copied
     return [(block.starts, block.lengths, labels)]

@@ -5,6 +5,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from daskcluster import KMeans
+from daskcluster.algorithms.kmeans.tally import as_fit, measure
+from daskcluster.algorithms.model import Step
+from daskcluster.engine.inputs.source import as_source
+from daskcluster.engine.rows import open_rows
 
 INITS = ["k-means++", "k-means||", "random", "first", "random-partition"]
 
@@ -112,3 +116,12 @@ def test_integer_weights_equal_repeated_rows(blobs):
     np.testing.assert_allclose(weighted.cluster_centers_, repeated.cluster_centers_, rtol=1e-13)
     np.testing.assert_array_equal(weighted.cluster_weights_, repeated.cluster_sizes_)
     assert weighted.inertia_ == pytest.approx(repeated.inertia_, rel=1e-13)
+
+
+def test_history_smooths_rounding_but_shows_a_real_rise(blobs):
+    X = blobs()
+    with open_rows(as_source(X)) as rows:
+        sums = measure(rows, X[:3])
+        steps = [Step("lloyd", sums.error * share) for share in (0.999, 2, 1 - 1e-14)]
+        errors = [step.error for step in as_fit(rows, X[:3], sums, steps, 3, True).history]
+    assert errors == [sums.error * share for share in (0.999, 2, 1, 1)]

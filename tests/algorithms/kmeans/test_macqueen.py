@@ -63,3 +63,25 @@ def test_old_data_fades():
 
 def test_a_stream_that_runs_out_of_time_says_so(blobs):
     assert not KMeans(3, algorithm="macqueen", max_time=0).fit(blobs(600_000)).converged_
+
+
+@pytest.mark.filterwarnings("ignore:Found only")
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+@pytest.mark.parametrize(
+    ("begin", "init"), [("partial_fit", "auto"), ("partial_fit", "first"), ("fit", "auto")]
+)
+def test_a_stream_that_begins_with_few_distinct_rows_gains_its_centers_later(metric, begin, init):
+    groups = 10 * np.eye(6)
+    later = groups[np.arange(600) % 6] + np.random.default_rng(0).normal(0, 0.01, (600, 6))
+    first = groups[np.arange(40) % 2] * (np.arange(1, 41)[:, None] / 7 if metric == "cosine" else 1)
+    model = KMeans(6, init=init, metric=metric, random_state=0)
+    with pytest.warns(match="only 2 distinct rows"):
+        getattr(model, begin)(first)
+    assert len(model.partial_fit(first).cluster_centers_) == 2
+    assert list(model.partial_fit(later).cluster_sizes_) == [100] * 6
+    assert model.inertia_ < 1
+
+
+def test_a_center_lost_to_equal_first_rows_is_seeded_again():
+    X = np.array([[0.0], [0], [5], [0], [9], [9]])
+    assert len(np.unique(KMeans(3, init="first").partial_fit(X).cluster_centers_)) == 3

@@ -1,0 +1,98 @@
+"""Blocks of dense rows."""
+
+from collections.abc import Callable
+from functools import cached_property
+
+import numpy as np
+
+from daskcluster.engine.blocks.base import ALL, Block, CenterIndex, Selection
+from daskcluster.kernels import batches, columns, hartigan, macqueen, nearest
+from daskcluster.kernels.data import Data, as_data, magnitudes
+from daskcluster.kernels.lloyd import Assignment
+from daskcluster.kernels.sums import Sums, sums_of
+from daskcluster.kernels.transport import Costs
+
+BatchSummer = Callable[[np.ndarray, CenterIndex, np.ndarray], np.ndarray]
+
+
+class DenseBlock(Block):
+    @cached_property
+    def data(self) -> Data:
+        return as_data(self.values, self.weights, self.geometry.unit_length)
+
+    @property
+    def factors(self) -> np.ndarray:
+        return self.data.factors
+
+    def take(self, rows: np.ndarray) -> np.ndarray:
+        by_rows = self.values.flags.c_contiguous  # else `take` would first copy the whole array
+        return self.values.take(rows, axis=0) if by_rows else np.ascontiguousarray(self.values[rows])
+
+    def points(self, rows: Selection = ALL) -> np.ndarray:
+        points = self.values[rows].astype(np.float64)
+        return points * self.factors[rows, None] if self.geometry.unit_length else points
+
+    def magnitudes(self) -> tuple[np.ndarray, np.ndarray]:
+        return magnitudes(self.data.values)
+
+    def _nearest(self, index: CenterIndex) -> np.ndarray:
+        return nearest.nearest(self.data, index.panel)
+
+    def _euclidean_distances(self, centers: np.ndarray, out: np.ndarray) -> None:
+        columns.all_distances(self.data, centers, out)
+
+    def two_nearest(
+        self, centers: np.ndarray, prices: np.ndarray | None = None
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        return nearest.two_nearest(self.data, centers, prices)
+
+    def squares(self, centers: np.ndarray, labels: np.ndarray) -> np.ndarray:
+        return nearest.distances_to(self.data, centers, labels)
+
+    def sums(self, labels: np.ndarray, anchors: np.ndarray, grid: np.ndarray) -> Sums:
+        return sums_of(self.data, labels, anchors, grid)
+
+    def best_seed(self, rows: np.ndarray, squares: np.ndarray) -> tuple[int, np.ndarray]:
+        trials, errors = np.empty((len(self), columns.COLUMN_BLOCK)), np.zeros(columns.COLUMN_BLOCK)
+        candidates = columns.as_columns(self.points(rows))
+        columns.try_candidates(self.data, candidates, squares, np.empty(self.n_features), trials, errors)
+        best = errors[: len(rows)].argmin()
+        return rows[best], trials[:, best].copy()
+
+    def assignment(self, anchors: np.ndarray, grid: np.ndarray) -> Assignment:
+        return Assignment(self.data, anchors, grid)
+
+    def transfers(self, labels: np.ndarray, sums: Sums, anchors: np.ndarray) -> "_Transfers":
+        return _Transfers(self.data, hartigan.new_partition(labels, sums.means(anchors), sums.weights))
+
+    def absorb(self, stream: macqueen.Stream, half_life: float) -> macqueen.Stream:
+        return macqueen.absorb(self.data, stream, half_life)
+
+    def costs(self, centers: np.ndarray, tilts: np.ndarray) -> Costs:
+        return Costs(self.data, centers, tilts)
+
+    def batch_summer(self, centers: np.ndarray) -> BatchSummer:
+        """`batches.sum_batch` for one thread, with working memory for centers of this shape."""
+        tile = nearest.new_tile(CenterIndex(centers).panel)
+
+        def add_up(rows: np.ndarray, index: CenterIndex, halves: np.ndarray) -> np.ndarray:
+            totals = np.zeros((2 * len(centers), self.n_features + 3))
+            tile.scales[:] = index.panel.scale
+            batches.sum_batch(self.data, rows, index.panel, tile, halves, totals)
+            return totals
+
+        return add_up
+
+
+class _Transfers:
+    def __init__(self, data: Data, partition: hartigan.Partition) -> None:
+        self._data, self._partition = data, partition
+        self.labels, self.means = partition.labels, partition.means
+
+    def sweep(self) -> int:
+        if moves := hartigan.optimal_transfer(self._data, self._partition):
+            hartigan.quick_transfer(self._data, self._partition)
+        return moves
+
+    def renew(self, sums: Sums, anchors: np.ndarray) -> bool:
+        return hartigan.renew_means(self._partition, sums.means(anchors), sums.weights)

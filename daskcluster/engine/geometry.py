@@ -1,0 +1,68 @@
+"""What the metric changes. Algorithms minimize squared Euclidean distances under either one."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from daskcluster.engine import Metric
+
+
+@dataclass(frozen=True)
+class Geometry:
+    """The Euclidean metric, which takes rows and centers as they are."""
+
+    name: ClassVar[Metric] = "euclidean"
+    unit_length: ClassVar[bool] = False  # whether rows and centers are scaled to it
+
+    def __bool__(self) -> bool:  # TEMPORARY
+        return self.unit_length
+
+    def centers(self, means: np.ndarray, fallback: np.ndarray) -> np.ndarray:
+        """The best center for clusters with these means. `fallback` stands in where a mean gives none."""
+        return means
+
+    def distances(self, squares: np.ndarray) -> np.ndarray:
+        """Squared Euclidean distances as distances in this metric."""
+        return np.sqrt(squares)
+
+    def convert(self, distances: np.ndarray) -> None:
+        """Turn Euclidean distances into this metric's, in place."""
+
+    def inertia(self, squares: float) -> float:
+        """A sum of squared Euclidean distances as an inertia."""
+        return squares
+
+    def first_equal(self, centers: np.ndarray) -> np.ndarray:
+        """For each center, the index of the first one that equals it."""
+        firsts: dict[bytes, int] = {}
+        return np.array([firsts.setdefault(center.tobytes(), j) for j, center in enumerate(centers + 0.0)])
+
+
+class _Cosine(Geometry):
+    """Between vectors of unit length, 1 - cosine is half the squared distance."""
+
+    name = "cosine"
+    unit_length = True
+
+    def centers(self, means: np.ndarray, fallback: np.ndarray) -> np.ndarray:
+        lengths = np.linalg.norm(means, axis=1, keepdims=True)
+        lengths[np.abs(lengths - 1) < 2.0**-50] = 1  # so that scaling twice changes nothing
+        return np.divide(means, lengths, out=fallback.copy(), where=lengths > 0)
+
+    def distances(self, squares: np.ndarray) -> np.ndarray:
+        return squares / 2
+
+    def convert(self, distances: np.ndarray) -> None:
+        distances *= distances
+        distances /= 2
+
+    def inertia(self, squares: float) -> float:
+        return squares / 2
+
+    def first_equal(self, centers: np.ndarray) -> np.ndarray:
+        return super().first_equal(centers.round(13))  # scaled rows of one direction differ in the last digit
+
+
+EUCLIDEAN = Geometry()
+GEOMETRIES: dict[str, Geometry] = {each.name: each for each in (EUCLIDEAN, _Cosine())}
