@@ -9,7 +9,7 @@ import pytest
 
 from daskcluster import InputError, UnreachableError, load_model, run_job
 from daskcluster.jobs.failures import explained
-from daskcluster.tables.sources.files import list_files
+from daskcluster.tables.sources.source import find_source
 
 SECRET = "FAKE" + "SECRET"  # in two pieces, as a traceback quotes source lines
 
@@ -64,6 +64,6 @@ def test_an_unexpected_failure_loses_its_credentials_too():
 
 def test_signed_urls_are_all_read_and_leave_no_trace(host, tmp_path, snapshot):
     urls = [f"http://me:{SECRET}@{host}/200/a.csv?start={start}&sig={SECRET}" for start in (0, 100)]
-    assert [file.name.rpartition("/")[2] for file in list_files(urls)] == ["a.csv?***", "a.csv?*** (2)"]
+    assert [name.rpartition("/")[2] for name in find_source(urls).names] == ["a.csv?***", "a.csv?*** (2)"]
     assert run_job({"input": urls, "output": tmp_path, "n_clusters": 2})["rows"] == 40
     assert not any(SECRET.encode() in data for data, _ in snapshot(tmp_path).values())

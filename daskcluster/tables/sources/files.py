@@ -146,9 +146,3 @@ def stamp(details: Details) -> tuple[int, str]:
 def store_stamp(entries: Mapping[str, Details]) -> tuple[int, str]:
     stamps = [stamp(entries[name]) for name in sorted(entries)]
     return sum(size for size, _ in stamps), hashlib.sha256(json.dumps(stamps).encode()).hexdigest()
-
-
-def list_files(inputs: Paths, ignore: str | None = None) -> list[File]:
-    from importlib import import_module
-
-    return list(import_module(f"{__package__}.listing").find_files(inputs, ignore).files)

@@ -1,27 +1,20 @@
+import datetime
 import json
+import sys
 
 import fsspec
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
+import pyreadstat
 import pytest
+import xarray as xr
 import zarr
 
 from daskcluster.errors import InputError
 from daskcluster.tables.sources import formats
 from daskcluster.tables.sources.table import open_table
-
-
-@pytest.mark.parametrize("name", ["t.parquet", "t.jsonl", "t.jsonl.gz", "t.xlsx", "t.csv"])
-def test_every_format_and_split_gives_the_same_bits(name, people, save, load, small_parts):
-    many = pd.concat([people] * 8, ignore_index=True)
-    expected = load(save(many, "whole.parquet"))
-    for number, (start, stop) in enumerate([(0, 7), (7, 250), (250, 320)]):
-        path = save(many[start:stop], f"in/{number}{name}")
-    loaded = load(path.parent)
-    assert loaded.features.used == expected.features.used
-    np.testing.assert_array_equal(loaded.values, expected.values)
 
 
 @pytest.mark.parametrize("row_group_size", [10, 333, 5000])
@@ -65,9 +58,10 @@ def test_hive_folders_become_columns(save, load):
     assert load(folder, columns=["year"], scale="none").values.tolist() == [[2025]] * 3
 
 
-def test_wholly_empty_parquet_rows_are_no_rows(save, load):
-    path = save({"name": ["a", None, "c", None], "x": [1.0, None, None, 3.0]}, "t.parquet")
-    assert load(path, columns=["x"], scale="none").values.tolist() == [[1], [2], [3]]
+@pytest.mark.parametrize("name", ["t.parquet", "t.jsonl"])
+def test_a_row_of_nulls_keeps_its_place(name, save, read):
+    columns = {"name": ["a", None, "c", None], "x": [1.5, None, None, 3.0]}
+    assert read(save(columns, name)) == columns
 
 
 @pytest.mark.parametrize(
@@ -146,11 +140,132 @@ def test_json_integers_beyond_64_bits_keep_their_digits(save, load):
     assert load(save(f'{{"id": {2**64 - 1}, "x": 2}}', "t.jsonl")).rows["id"] == [str(2**64 - 1)]
 
 
-def test_string_views_with_gaps(tmp_path, load):
-    pq.write_table(
-        pa.table({"n": pa.array(["a", None], pa.string_view()), "x": [5, None]}), tmp_path / "t.pq"
+def test_a_dotted_key_and_a_nested_one_are_two_columns(save, read, small_parts):
+    cells = read(save('{"a": {"b": 1}}\n' * 500 + '{"a.b": 2, "a": {"b": 3}}\n{"a": null}', "t.jsonl"))
+    assert (cells["a.b"][-3:], cells["a.b_2"][-3:]) == ([None, 2, None], [1, 3, None])
+
+
+@pytest.mark.parametrize("indent", [None, 2])
+def test_json_as_python_writes_it(indent, save, read):
+    rows = [{f"k{i * 7 % 40}": i / 3 for i in range(40)} | {"x": x, "s": "NaN"} for x in (0.1, np.nan)]
+    cells = read(save("\n".join(json.dumps(row, indent=indent) for row in rows), "t.json"))
+    assert [(key, column[0]) for key, column in cells.items()] == list(rows[0].items())
+    assert cells["x"] == [0.1, None]
+
+
+def test_json_too_large_to_hold_is_parsed_again(save, read, small_parts):
+    cells = read(
+        save("".join(f'{{"x": {i}, "words": "{"a" * 90}"}}\n' for i in range(1000)) + '{"y": 1}', "t.jsonl")
     )
-    assert load(tmp_path / "t.pq").rows == {"n": ["a"], "x": [5]}
+    assert not any(isinstance(piece, formats.Held) for piece in cells.opened.pieces)
+    assert (cells["x"], cells["y"]) == ([*range(1000), None], [None] * 1000 + [1])
+
+
+@pytest.mark.parametrize(
+    "text", ['{"a": 1}\n{"a": [1]}', '{"a": 1}\n{"a":', "[1, 2]", '{"a": 1}\n3', '{"a":{"b":1}}\n{"a":2}']
+)
+def test_json_that_is_no_table_gets_a_message(text, save, read):
+    with pytest.raises(InputError, match="one record a line"):
+        read(save(text, "t.json"))
+
+
+@pytest.mark.parametrize("suffix", ["parquet", "feather"])
+def test_rows_of_views_can_be_selected(suffix, tmp_path, read):
+    kinds = {
+        "text": (["a", None], pa.string_view()),
+        "bytes": ([b"a", None], pa.binary_view()),
+        "words": ([["a"], None], pa.list_(pa.string_view())),
+        "record": ([{"s": "a"}, None], pa.struct({"s": pa.string_view()})),
+    }
+    rows, path = pa.table({name: pa.array(*kind) for name, kind in kinds.items()}), tmp_path / f"t.{suffix}"
+    if suffix == "parquet":
+        pq.write_table(rows, path)
+    else:
+        with pa.ipc.new_file(path, rows.schema) as file:
+            file.write(rows)
+    (batch,) = read(path).opened.pieces[0].read(rows.column_names)
+    assert batch.filter([True, False]).to_pylist() == rows[:1].to_pylist()
+
+
+def test_sparks_last_date_is_unchanged(tmp_path, read):
+    columns = {"until": [datetime.datetime(9999, 12, 31, 1, 2, 3, 4)]}
+    pq.write_table(
+        pa.table(columns), tmp_path / "t.pq", use_deprecated_int96_timestamps=True, store_schema=False
+    )
+    assert read(tmp_path / "t.pq") == columns
+
+
+@pytest.mark.parametrize("suffix", ["parquet", "feather"])
+def test_a_named_range_index_is_a_column(suffix, tmp_path, read, small_parts):
+    frame, path = (
+        pd.DataFrame({"x": np.arange(4000.0)}, pd.RangeIndex(7, 8007, 2, name="n")),
+        tmp_path / f"t.{suffix}",
+    )
+    frame.to_parquet(path, row_group_size=3000) if suffix == "parquet" else frame.to_feather(
+        path, chunksize=500
+    )
+    cells = read(path)
+    assert len(cells.opened.pieces) > 1
+    assert (cells, cells.opened.row_labels) == (frame.reset_index().to_dict("list"), ["n"])
+
+
+def test_spark_vectors_dense_and_sparse(tmp_path, read, small_parts):
+    def vector(size, indices, values):
+        return {"type": int(size is None), "size": size, "indices": indices, "values": values}
+
+    vectors = [vector(None, None, [1.0, 2, 3]), vector(3, [0, 2], [4.0, 5]), None, vector(3, [], [])]
+    pq.write_table(pa.table({"v": vectors * 100}), tmp_path / "t.pq")
+    assert read(tmp_path / "t.pq")["v"] == [[1, 2, 3], [4, 0, 5], None, [0, 0, 0]] * 100
+    pq.write_table(pa.table({"v": [vector(500, [499], [1.0])] * 20}), tmp_path / "t.pq")
+    pieces = read(tmp_path / "t.pq").opened.pieces
+    assert max(rows.nbytes for piece in pieces for rows in piece.read(["v"])) <= formats.PART_BYTES
+    pq.write_table(pa.table({"v": [vector(3, [3], [1.0]), vectors[0]]}), tmp_path / "t.pq")
+    with pytest.raises(InputError, match="beyond its size"):
+        read(tmp_path / "t.pq")
+
+
+@pytest.mark.filterwarnings("ignore:Stored array in format")
+@pytest.mark.parametrize("names", [["키", "größe"], [f"field_{number}" for number in range(600)]])
+def test_npy_records(names, tmp_path, read):
+    np.save(tmp_path / "t.npy", np.ones(2, [(name, "f8") for name in names]))
+    assert read(tmp_path / "t.npy") == {name: [1, 1] for name in names}
+
+
+@pytest.mark.parametrize("version", [2, 3])
+@pytest.mark.parametrize(
+    "encoding",
+    [
+        {"dtype": "int16", "_FillValue": -32768, "scale_factor": 0.5, "add_offset": 10.0},
+        {"_FillValue": -9.0},
+        {},
+    ],
+)
+def test_zarr_is_decoded_as_xarray_does(version, encoding, tmp_path, read):
+    values, path = [[1.5, np.nan], [0, 20]], tmp_path / "t.zarr"
+    cube = xr.Dataset({"v": (("row", "band"), values)}, {"band": [3, 4]})
+    cube.to_zarr(path, encoding={"v": encoding}, zarr_format=version, consolidated=False)
+    np.testing.assert_array_equal(read(path)["x"], values)
+
+
+@pytest.mark.parametrize("suffix", ["sav", "dta"])
+def test_spss_and_stata(suffix, tmp_path, read, monkeypatch):
+    path, day = tmp_path / f"t.{suffix}", datetime.date(2026, 1, 2)
+    columns = {"agrees": [1.0, None, 2.0], "town": ["Köln", None, "b"], "day": [day, None, day]}
+    write = pyreadstat.write_sav if suffix == "sav" else pyreadstat.write_dta
+    write(pd.DataFrame(columns), path, variable_value_labels={"agrees": {1: "yes", 2: "no"}})
+    assert read(path) == columns
+    monkeypatch.setitem(sys.modules, "pyreadstat", None)
+    with pytest.raises(InputError, match=r'pip install "\.\[stats\]"'):
+        read(path)
+
+
+def test_a_codebook_is_not_the_table(people, tmp_path, read):
+    with pd.ExcelWriter(tmp_path / "book.xlsx") as book:
+        pd.DataFrame({"Field": list(people), "Length": [9, 4, 4, 2]}).to_excel(book, sheet_name="About")
+        people.to_excel(book, sheet_name="Rows", index=False)
+    cells = read(tmp_path / "book.xlsx")
+    assert cells == people.to_dict("list")
+    assert "the sheet 'Rows'" in cells.notes
 
 
 def test_a_workbook_with_a_cover_sheet_and_an_offset_table(people, tmp_path, load):
@@ -162,7 +277,7 @@ def test_a_workbook_with_a_cover_sheet_and_an_offset_table(people, tmp_path, loa
     np.testing.assert_array_equal(load(path, scale="none").values, people.iloc[:, 1:])
     with pd.ExcelWriter(path, mode="a") as book:
         people[:5].to_excel(book, sheet_name="More", index=False)
-    with pytest.raises(InputError, match=r"'Data', 'More'.*--sheet"):
+    with pytest.raises(InputError, match=r"'Data', 'More'.*with sheet"):
         load(path)
     assert load(path, read={"sheet": "more"}).data.n_rows == 5
 

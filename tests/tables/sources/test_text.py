@@ -42,6 +42,13 @@ VARIANTS = {
     "comments": lambda f: "# exported today\n# 40 rows\n" + clean(f),
     "group names": lambda f: "who,money,money,\n" + clean(f),
     "units": lambda f: below_header(f, ",EUR,%,years"),
+    "one unit": lambda f: below_header(f, ",m,m,m"),
+    "ruler": lambda f: below_header(f, "----,---,-,-"),
+    "longer names": lambda f: below_header(f, 'Who,What they earn,Change,Age\n"{""id"":1}",q1,q2,q3'),
+    "notes below": lambda f: clean(f) + ',,,\n"Source: shop, bank",,,\nPrinted today\n',
+    "count of rows below": lambda f: clean(f) + "(40 rows)\n",
+    "surplus separators in one row": lambda f: clean(f).replace("\nZoë 7", ",,\nZoë 7"),
+    "aligned": lambda f: clean(f, sep=" ").replace('" ', '"   ').replace("\n", " \n  "),
     "sep line": lambda f: "sep=;\n" + semicolons(f),
     "empty rows": lambda f: below_header(f, "\n,,,\n   ") + ",,,\n\n",
     "trailing separator": lambda f: clean(f).replace("\n", ",\n"),
@@ -103,13 +110,15 @@ def test_headers(text, names, values, save, load):
         ("x;y\n1,234;5\n2,500;9\n", "'1,234'.*--decimal", {"decimal": "comma"}, [[1.234, 5], [2.5, 9]]),
         ("x;y\n1.234;5\n950;9\n", "'1.234'.*--decimal", {"decimal": "comma"}, [[1234, 5], [950, 9]]),
         ('x,y\n"1,234",5\n950,9\n', "'1,234'.*--decimal", {"decimal": "point"}, [[1234, 5], [950, 9]]),
-        ("x\n1,5\n2,25\n", "one column.*--separator", {"separator": ";"}, [[1.5], [2.25]]),
-        ("n,x\na,5\nb,2\nTotal,7\n", "totals.*--footer-rows 1", {"footer_rows": 1}, [[5], [2]]),
-        ("n,x\na,5\nb,2\nTotal,3\n", "--footer-rows 0", {"footer_rows": 0}, [[5], [2], [3]]),
-        ("x,y\n5,2\n3,4\nSource: shop\n\n", "'Source: shop'.*1 cell", {"footer_rows": 1}, [[5, 2], [3, 4]]),
+        ("x\n1,5\n2,25\n", "one column.*separator", {"separator": ";"}, [[1.5], [2.25]]),
+        ("n,x\na,5\nb,2\nTotal,7\n", "totals.*footer_rows=1", {"footer_rows": 1}, [[5], [2]]),
+        ("n,x\na,5\nb,2\nTotal,3\n", "footer_rows=0", {"footer_rows": 0}, [[5], [2], [3]]),
+        ("x,y\n5,2\n3,4\n7\n\n", "'7'.*1 cell", {"footer_rows": 1}, [[5, 2], [3, 4]]),
+        ("n,x\na,5\nb,2\nSum,7\n\nSource: shop\n", "footer_rows=2", {"footer_rows": 2}, [[5], [2]]),
+        ("n,x,y\n" + "a,500,200\n" * 4 + "계,2002,799\n", "totals", {"footer_rows": 1}, [[500, 200]] * 4),
+        ("x;y\n" + "0,5;2\n" * 4 + "2;8\n", "totals", {"footer_rows": 1}, [[0.5, 2]] * 4),
         ("x,y\n" + "5,2\n" * 4 + "20,8\n", "totals", {"footer_rows": 1}, [[5, 2]] * 4),
-        ("n,x\nЮлия,5\nb,2\n".encode("cp1251"), "--encoding", {"encoding": "cp1251"}, [[5], [2]]),
-        ("x,y\n5,2\n3,4\n".encode("utf-16-le"), "--encoding", {"encoding": "utf-16-le"}, [[5, 2], [3, 4]]),
+        ("x,y\n5,2\n3,4\n".encode("utf-16-le"), "encoding=", {"encoding": "utf-16-le"}, [[5, 2], [3, 4]]),
     ],
 )
 def test_an_ambiguous_file_is_refused_with_a_way_out(text, message, way_out, values, save, load):
@@ -133,6 +142,75 @@ def test_the_first_accent_may_come_late(encoding, save, load):
     assert load(save(text.encode(encoding))).rows["name"][-1] == "café"
 
 
+@pytest.mark.parametrize(
+    ("encoding", "name"),
+    [
+        ("cp1252", "£"),
+        ("cp1252", "µg/m³"),
+        ("cp1251", "Юлия"),
+        ("cp949", "서울특별시 강남구"),
+        ("cp932", "東京の名前"),
+    ],
+)
+def test_an_encoding_is_found_and_noted(encoding, name, save, read):
+    cells = read(save(f"n,x\n{name},5\nb,2\n".encode(encoding)))
+    assert cells["n"] == [name, "b"]
+    assert f"as {encoding}" in cells.notes
+
+
+def test_bytes_of_another_encoding_are_never_passed_on(save, read):
+    with pytest.raises(InputError, match="not utf-8 text"):
+        read(save("n,x\nZoë,5\n".encode("cp1252")), encoding="utf-8")
+
+
+def test_skipped_rows_are_counted_in_every_file(save, read, small_parts):
+    save("Title\nx,y\nm,m\n" + "5,2\n3,1\n" * 2000 + "\nSource: shop\n", "in/1.csv")
+    cells = read(save("Title\n\nx,y\n5,2\n3,4\n\nMade today\nby me\n", "in/2.csv").parent)
+    assert len(cells["x"]) == 4002
+    assert "Skipped 3 rows above the data; see --header-row. Skipped 3 rows below" in cells.notes
+
+
+@pytest.mark.parametrize("row", ["n.d.,n.d.", "n.d.,absent", "NA,NA", "-,-"])
+@pytest.mark.parametrize("header", ["x,y\n", ""])
+def test_a_first_row_of_markers_is_a_row(row, header, save, read):
+    cells = read(save(f"{header}{row}\n5,2\n3,4\n8,1\n"), markers=["n.d.", "y=absent", "-"])
+    assert [column[0] for column in cells.values()] == row.split(",")
+
+
+@pytest.mark.parametrize("row", ["ann,,", "ann,-,-", "ann,absent,absent"])
+def test_a_first_or_last_row_without_numbers_is_a_row(row, save, read):
+    assert len(read(save(f"n,x,y\n{row}\n" + "b,5,2\nc,3,4\n" * 4 + "bob,,\n"))["n"]) == 10
+
+
+@pytest.mark.parametrize(("first", "n_rows"), [("30 2", 30), ("29 2", 31), ("30 3", 31)])
+def test_a_first_line_that_gives_the_size_is_no_row(first, n_rows, save, read):
+    assert len(read(save(f"{first}\n" + "1.5 4.5\n" * 30, "t.txt"))["column_1"]) == n_rows
+
+
+def test_tabs_in_runs_are_one_separator_unless_they_stand_for_empty_cells(save, read):
+    assert read(save("1.5\t4\t7\n" * 9 + "2.5\t\t5\t8\n", "t.txt"))["column_2"] == ["4"] * 9 + ["5"]
+    assert read(save("1.5\t4\t7\n" * 9 + "2.5\t\t8\n", "t.txt"))["column_2"] == ["4"] * 9 + [None]
+
+
+def test_quotes_as_programs_and_people_write_them(save, read, small_parts):
+    written = {
+        r'"say \"hi\", then \\ go"': r'say "hi", then \ go',
+        r'"C:\temp\"': "C:\\temp\\",
+        r"C:\temp": r"C:\temp",
+        '"a, ""b"""': 'a, "b"',
+        '5" disk': '5" disk',
+        '"Ike" Jones': '"Ike" Jones',
+    }
+    cells = read(save("note,x\n" + "".join(f"{cell},5\n" for cell in written) * 200))
+    assert len(cells.opened.pieces) > 1
+    assert cells["note"] == list(written.values()) * 200
+
+
+def test_too_many_columns_are_refused_before_the_rows_are_read(save, read):
+    with pytest.raises(InputError, match="100,001 columns, above the limit"):
+        read(save("x," * 100_000 + 'x\n"unclosed'))
+
+
 def test_header_row_overrides_the_guess(save, load):
     assert load(save("7,3\n1.5,9\n2.5,4\n"), read={"header_row": 1}).features.columns == ["7", "3"]
     assert load(save("0,1\n1.5,9\n2.5,4\n"), read={"header_row": 0}).data.n_rows == 3
@@ -143,7 +221,8 @@ def test_header_row_overrides_the_guess(save, load):
     [
         ("", "is empty"),
         ("x,y\n", "no rows"),
-        ('x,note\n5,a\n2,"open\n3,b\n4,c\n', "does not close"),
+        ('x,note\n5,a\n2,"open\n3,b\n4,c\n', "Line 3 .*does not close"),
+        ('x,note\n5,a\n2,"open\n3,b\n4,"again\n5,c\n', "Line 3 .*'2,\"open'"),
         ("x,y\n5,2\n3,4,9\n1,1\n7,7\n", "'3,4,9'.* 3 cell"),
         ("x;y\n1.5;2\n2.5;4\n3,5;1\n", "'3,5' in data row 3 .*decimal mark"),
         ("x;y\n1,5;2\n2.5;4\n3.125;1\n", "'3.125', which may have decimals or thousands"),

@@ -8,6 +8,7 @@ from typing import Protocol
 
 import pyarrow as pa
 
+from daskcluster.engine.ranges import equal_ranges
 from daskcluster.engine.rows import MOST_FEATURES
 from daskcluster.errors import InputError
 from daskcluster.tables.arrow import is_number, is_text, value_type
@@ -102,14 +103,28 @@ def refuse_too_wide(n_columns: int, name: str) -> None:
 
 def even_cuts(total: int, most: int) -> list[tuple[int, int]]:
     """The fewest near-equal ranges that cover range(total) and hold at most `most` each."""
-    count = max(1, -(-total // max(1, most)))
-    return [(total * i // count, total * (i + 1) // count) for i in range(count)]
+    return equal_ranges(total, max(1, -(-total // max(1, most))))
 
 
 def without_views(schema: pa.Schema) -> pa.Schema:
-    """With plain strings in place of string views, in which Arrow cannot select rows."""
-    fields = [f.with_type(pa.large_string()) if pa.types.is_string_view(f.type) else f for f in schema]
-    return pa.schema(fields, schema.metadata)
+    """With plain types in place of views, at any depth, as Arrow cannot select rows of a view."""
+    return pa.schema(list(map(_without_views, schema)), schema.metadata)
+
+
+def _without_views(field: pa.Field) -> pa.Field:
+    kind = field.type
+    inner = [_without_views(kind.field(position)) for position in range(kind.num_fields)]
+    if pa.types.is_string_view(kind) or pa.types.is_binary_view(kind):
+        return field.with_type(pa.large_string() if is_text(kind) else pa.large_binary())
+    if pa.types.is_dictionary(kind):  # Polars' categories
+        values = _without_views(field.with_type(kind.value_type)).type
+        return field.with_type(pa.dictionary(kind.index_type, values, kind.ordered))
+    is_view = pa.types.is_list_view(kind) or pa.types.is_large_list_view(kind)
+    if not is_view and all(each == kind.field(position) for position, each in enumerate(inner)):
+        return field
+    if pa.types.is_map(kind):
+        return field.with_type(pa.map_(*inner[0].type))
+    return field.with_type(pa.struct(inner) if pa.types.is_struct(kind) else pa.large_list(inner[0]))
 
 
 def same_columns(names: Sequence[str], others: Sequence[str], file: str, other_file: str) -> dict[str, str]:

@@ -18,6 +18,7 @@ def check(shape: tuple[int, ...], dtype: np.dtype, file: str) -> None:
         raise InputError(
             f"{file} has the shape {shape}, but rows x features is needed. Save it with reshape(len(x), -1)."
         )
+    formats.refuse_too_wide(len(dtype.names or ()) or math.prod(shape[1:]), file)
     kinds = [dtype[name] for name in dtype.names] if dtype.names else [dtype]
     if not all(kind.kind in ("biufSUM" if dtype.names else "biuf") for kind in kinds):
         raise InputError(f"{file} holds {dtype}, not real numbers. Save it with astype(float).")

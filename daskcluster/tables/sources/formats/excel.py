@@ -1,7 +1,8 @@
 """Excel and OpenDocument workbooks. A sheet is small, so it is read once, here, and its cells travel."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+import re
+from collections import Counter
+from collections.abc import Sequence
 
 import pyarrow as pa
 from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
@@ -10,95 +11,129 @@ from daskcluster.errors import InputError
 from daskcluster.tables.cells.spelling import looks_like_number, with_decimal_points
 from daskcluster.tables.names import match_columns
 from daskcluster.tables.sources import formats
-from daskcluster.tables.sources.files import File
-from daskcluster.tables.sources.formats import grid
-from daskcluster.tables.sources.options import ReadOptions
-from daskcluster.tables.sources.source import Files
-from daskcluster.wording import listing
+from daskcluster.tables.sources.formats import footer, grid
+from daskcluster.tables.sources.source import Files, Request
+from daskcluster.wording import listing, mention
 
+_MOST_NOTES = 5
+_EXACT_INTEGERS = 2**53
 
-@dataclass(frozen=True)
-class Sheet:
-    file: File
-    size: int
-    rows: pa.Table
-
-    def read(self, columns: Sequence[str]) -> Iterator[pa.Table]:
-        yield self.rows
+Cells = Sequence[Sequence[object]]
 
 
 def open_files(source: Files) -> formats.Opened:
-    files, options = source.files, source.request.options
-    pieces, notes = [], []
-    for file in files:
+    pieces, notes, wanted = [], [], source.request.options.sheet
+    for file in source.files:
         with file.open() as stream:
             workbook = CalamineWorkbook.from_filelike(stream)
-            name, values = _choose_sheet(workbook, options.sheet, file.name)
-        if len(workbook.sheet_names) > 1 and options.sheet is None:
-            notes.append(f"Read the sheet {name!r} of {file.name}; --sheet chooses another.")
-        rows, header = _table(values, options, file.name)
+            name, cells = _choose_sheet(workbook, wanted, file.name)
+        if len(workbook.sheet_names) > 1 and wanted is None:
+            notes.append(f"Read the sheet {name!r} of {file.name}; {mention('sheet')} chooses another.")
+        rows, header = _table(cells, source.request, file.name)
         notes += header.notes
-        pieces.append(Sheet(file, rows.nbytes, rows))
-    schemas = {piece.file.name: piece.rows.schema for piece in pieces}
-    return formats.Opened(pieces, schemas, notes[:5], header.row_labels)
+        pieces.append(formats.Held(file, rows))
+    schemas = {piece.file.name: piece.rows.schema.remove_metadata() for piece in pieces}
+    return formats.Opened(pieces, schemas, notes[:_MOST_NOTES], header.row_labels)
 
 
-def _choose_sheet(workbook: CalamineWorkbook, wanted: str | None, file: str) -> tuple[str, list[list]]:
-    """The sheet that the user named, or the only visible one with rows of numbers."""
+def _choose_sheet(workbook: CalamineWorkbook, wanted: str | None, file: str) -> tuple[str, Cells]:
+    """The sheet that the user named, or the only visible one with rows of numbers that is no codebook."""
 
-    def values_of(name: str) -> list[list]:
-        # With the empty rows above the table, so that --header-row counts as Excel does.
+    def cells_of(name: str) -> Cells:
+        # With the empty rows above the table, so that a header row is counted as Excel does.
         return workbook.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
 
     if wanted is not None:
         for name in match_columns([wanted], workbook.sheet_names).values():
-            return name, values_of(name)
+            return name, cells_of(name)
         raise InputError(
-            f"--sheet is {wanted!r}, but the sheets of {file} are {listing(workbook.sheet_names)}."
+            f"{mention('sheet')} is {wanted!r}, but the sheets of {file} are {listing(workbook.sheet_names)}."
         )
     sheets = {
-        sheet.name: values_of(sheet.name)
+        sheet.name: cells_of(sheet.name)
         for sheet in workbook.sheets_metadata
         if sheet.typ == SheetTypeEnum.WorkSheet and sheet.visible == SheetVisibleEnum.Visible
     }
-    tables = [name for name, values in sheets.items() if _has_numbers(values)]
+    samples = {
+        name: [list(map(_text, row)) for row in cells[: grid.SAMPLE_ROWS]] for name, cells in sheets.items()
+    }
+    numeric = [
+        name for name, rows in samples.items() if sum(any(map(looks_like_number, row)) for row in rows) > 2
+    ]
+    names = {name: set(grid.find_header(samples[name], None, (), file).names) for name in numeric}
+    tables = [
+        name
+        for name in numeric
+        if not any(
+            len(sheets[name]) < len(sheets[other]) and _lists(samples[name], names[other])
+            for other in numeric
+        )
+    ]
     if len(tables) > 1:
-        raise InputError(f"{file} has tables on the sheets {listing(tables)}. Choose one with --sheet.")
+        raise InputError(
+            f"{file} has tables on the sheets {listing(tables)}. Choose one with {mention('sheet')}."
+        )
     name = tables[0] if tables else max(sheets, key=lambda name: len(sheets[name]))
     return name, sheets[name]
 
 
-def _has_numbers(values: list[list]) -> bool:
-    return (
-        sum(any(looks_like_number(_text(value)) for value in row) for row in values[: grid.SAMPLE_ROWS]) > 2
-    )
+def _lists(rows: list[list[str]], names: set[str]) -> bool:
+    """Whether a column holds most of these names, as a codebook's does."""
+    words = {name for name in names if not looks_like_number(name)}
+    return any(2 * len(words.intersection(column)) > max(2, len(words)) for column in zip(*rows, strict=True))
 
 
-def _text(value: object) -> str:
-    if isinstance(value, float) and value.is_integer() and abs(value) < 1e16:
-        return str(int(value))
-    return str(value)
+def _is_number(cell: object) -> bool:
+    return type(cell) in (int, float)
 
 
-def _table(values: list[list], options: ReadOptions, file: str) -> tuple[pa.Table, grid.Header]:
+def _text(cell: object) -> str:
+    is_whole = isinstance(cell, float) and cell.is_integer() and abs(cell) <= _EXACT_INTEGERS
+    return str(cell).strip().removesuffix(".0" if is_whole else "")
+
+
+def _table(cells: Cells, request: Request, file: str) -> tuple[pa.Table, grid.Header]:
+    options = request.options
     # Dropped first, so that a table that starts at B3 names its columns as one at A1 does.
-    columns = [column for column in zip(*values, strict=True) if any(value != "" for value in column)]
-    cells = [[_text(value) for value in column] for column in columns]
-    size = grid.SAMPLE_ROWS + (options.header_row or 0)
-    sample = list(zip(*(column[:size] for column in cells), strict=True))
-    header = grid.find_header(sample, options.header_row, file)
-    first = header.first_data_row
-    rows = pa.table([pa.array(column[first:], pa.string()) for column in cells], names=header.names)
-    rows = _with_decimal_points(rows, [column[first:] for column in columns], options.decimal, file)
-    rows = grid.tidy(rows, frozenset(n for n in header.blank if not any(rows[n].to_pylist())), file)
-    return grid.without_footer(rows, options.footer_rows, file), header
-
-
-def _with_decimal_points(rows: pa.Table, columns: list[tuple], decimal: str | None, file: str) -> pa.Table:
-    """Numbers typed as text follow the typist's habits; true numbers have no say in which mark that is."""
-    typed = [[value.strip() or None if isinstance(value, str) else None for value in c] for c in columns]
-    text = pa.table([pa.array(column, pa.string()) for column in typed], names=rows.column_names)
-    text = with_decimal_points(text, decimal, "", file)
-    return pa.table(
-        [new.fill_null(old) for new, old in zip(text, rows, strict=True)], names=rows.column_names
+    columns = [column for column in zip(*cells, strict=True) if any(cell != "" for cell in column)]
+    texts = [list(map(_text, row)) for row in zip(*columns, strict=True)]
+    header = grid.find_header(
+        texts[: grid.SAMPLE_ROWS + (options.header_row or 0)], options.header_row, request.markers, file
     )
+    header = header._replace(
+        blank=frozenset(
+            n for n in header.blank if not any(columns[header.names.index(n)][header.first_row :])
+        )
+    )
+    height, below = footer.find_footer(reversed(texts[header.first_row :]), options.footer_rows)
+    body = slice(header.first_row, len(texts) - height)
+    rows = grid.tidy(
+        pa.table([_column(column[body], options.decimal) for column in columns], names=header.names),
+        header,
+        file,
+    )
+    typed = [name for name in rows.column_names if rows[name].type == pa.string()]
+    for name, column in zip(
+        typed, with_decimal_points(rows.select(typed), options.decimal, "", file), strict=True
+    ):
+        rows = rows.set_column(rows.column_names.index(name), name, column)
+    if options.footer_rows is None:
+        footer.refuse_totals(rows, True, below, file)
+    return formats.with_skipped(rows, Counter({grid.ABOVE: header.n_skipped, footer.BELOW: below})), header
+
+
+def _column(cells: Sequence[object], decimal: str | None) -> pa.Array:
+    """Numbers, if the sheet holds all cells as such; else text, with one decimal mark."""
+    texts = [_text(cell) or None for cell in cells]
+    typed = [text for text, cell in zip(texts, cells, strict=True) if text and not _is_number(cell)]
+    if any(texts) and not typed:
+        is_whole = all(text is None or text.removeprefix("-").isdecimal() for text in texts)
+        return pa.array(texts).cast(pa.int64() if is_whole else pa.float64())
+    if decimal == "," or any(
+        looks_like_number(text) and re.search(r",\d\d?(?![\d,.])", text) for text in typed
+    ):
+        texts = [
+            text.replace(".", ",") if text and _is_number(cell) else text
+            for text, cell in zip(texts, cells, strict=True)
+        ]
+    return pa.array(texts, pa.string())

@@ -1,25 +1,26 @@
-"""Finding the table in a grid of text cells, as in a text file or a sheet."""
+"""Finding the names and the first row of a table in a grid of text cells, as in a text file or a sheet."""
 
 import re
 from collections import Counter
 from collections.abc import Sequence
+from functools import reduce
 from itertools import pairwise, zip_longest
 from typing import NamedTuple
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from daskcluster.errors import InputError
-from daskcluster.tables.arrow import plain_array, without_empty_rows
-from daskcluster.tables.cells.spelling import MISSING_NUMBERS, looks_like_number, parse_numbers
+from daskcluster.tables.cells.spelling import MISSING_NUMBERS, looks_like_number
 from daskcluster.tables.names import blank_name, distinct_names
-from daskcluster.wording import counted
+from daskcluster.wording import counted, mention
 
+ABOVE = f"above the data; see {mention('header_row')}"
 SAMPLE_ROWS = 200
+FEWEST_ROWS = 10  # from which a pattern in them is more than chance
 _SAMPLE_COLUMNS = 64
 _PREAMBLE_ROWS = 30
-_SUMMARY_LABEL = re.compile(r"((grand|sub) ?)?(totals?|totale|sum|summe|gesamt|average|mean):?", re.I)
+_RULER = re.compile(r"[-=_\u2013\u2014]+")
 
 
 class Header(NamedTuple):
@@ -28,32 +29,30 @@ class Header(NamedTuple):
     blank: frozenset[str]
     # A first column without a name is the index that pandas and R write.
     row_labels: list[str]
-    first_data_row: int
+    first_row: int  # of data
+    n_skipped: int  # rows above that one, other than the names and empty ones
     notes: list[str]
 
+    @property
+    def columns(self) -> list[str]:
+        return [name for name in self.names if name not in self.blank]
 
-def find_header(grid: Sequence[Sequence[str]], header_row: int | None, file: str) -> Header:
+
+def find_header(rows: list[list[str]], header_row: int | None, markers: Sequence[str], file: str) -> Header:
     """Tell the names and the data from what stands above them, in the first rows of a file."""
-    rows = [[cell.strip() for cell in row] for row in grid]
-    filled = [index for index, row in enumerate(rows) if any(row)]
-    if not filled:
+    sample = _Sample(rows, markers)
+    if not sample.filled:
         raise InputError(f"{file} is empty. Check the step that wrote it.")
     if header_row is None:
-        header, first = _Sample(rows, filled).guess()
+        header, first = sample.guess()
     elif header_row > len(rows):
-        raise InputError(f"--header-row is {header_row}, but {file} has only {counted(len(rows), 'row')}.")
+        raise InputError(
+            f"{mention('header_row')} is {header_row}, but {file} has only {counted(len(rows), 'row')}."
+        )
     else:
         header, first = (header_row - 1 if header_row else None), header_row
-    data = [rows[index] for index in filled if index >= first]
-    cells = [] if header is None else rows[header]
-    width = Counter(map(len, data)).most_common(1)[0][0] if data else len(cells)
-    if len(cells) == width - 1 and any(len(row) == width and row[-1] for row in data):
-        cells = ["", *cells]  # R writes no name above its row names.
-    if cells[:1] == ["#"] and len(cells) == width + 1:
-        cells = cells[1:]  # NumPy writes the names as a comment.
-    if not any(cells[width:]):
-        cells = cells[:width]
-    cells = cells + [""] * (width - len(cells))
+    data = [rows[index] for index in sample.filled if index >= first]
+    cells = _fitted([] if header is None else rows[header], data)
     names = distinct_names(cells)
     blank = frozenset(
         name
@@ -61,38 +60,60 @@ def find_header(grid: Sequence[Sequence[str]], header_row: int | None, file: str
         if not cells[column] and not any(row[column] for row in data if column < len(row))
     )
     notes = []
-    if header_row is None:
-        if skipped := sum(index < first and index != header for index in filled):
-            notes.append(f"Skipped {counted(skipped, 'row')} above the data in {file}; see --header-row.")
-        if header is None:
-            notes.append(
-                f"{file} seems to have no header, so its columns are called {blank_name(1)} and so on. "
-                f"If row {first + 1} holds their names, pass --header-row {first + 1}."
-            )
-        elif len(data) > 1 and not any(map(_is_word, cells[1:] or cells)):
-            notes.append(
-                f"Took row {header + 1} of {file} for the names; if it is data, pass --header-row 0."
-            )
-    return Header(names, blank, names[:1] if header is not None and not cells[0] else [], first, notes)
+    if header_row is None and header is None:
+        notes.append(
+            f"{file} seems to have no header, so its columns are called {blank_name(1)} and so on. "
+            f"If row {first + 1} holds their names, pass {mention('header_row', first + 1)}."
+        )
+    elif (
+        header_row is None
+        and header is not None
+        and len(data) > 1
+        and not any(map(sample.is_word, cells[1:] or cells))
+    ):
+        notes.append(
+            f"Took row {header + 1} of {file} for the names; if it is data, pass {mention('header_row', 0)}."
+        )
+    skipped = sum(index < first and index != header for index in sample.filled)
+    return Header(
+        names, blank, names[:1] if header is not None and not cells[0] else [], first, skipped, notes
+    )
 
 
-def _is_word(cell: str) -> bool:
-    return cell.lower() not in MISSING_NUMBERS and not looks_like_number(cell)
+def _fitted(names: list[str], data: list[list[str]]) -> list[str]:
+    """One name, perhaps an empty one, above each column of the data."""
+    width = Counter(map(len, data)).most_common(1)[0][0] if data else len(names)
+    if len(names) == width - 1 and any(len(row) == width and row[-1] for row in data):
+        return ["", *names]  # R writes no name above its row names.
+    if names[:1] == ["#"] and len(names) == width + 1:
+        return names[1:]  # NumPy writes the names as a comment.
+    return names if any(names[width:]) else (names + [""] * width)[:width]
 
 
 class _Sample:
     """The first rows of a file. Its later rows show which columns hold numbers; a header has words there."""
 
-    def __init__(self, rows: list[list[str]], filled: list[int]) -> None:
-        self.rows, self.filled = rows, filled
-        body = [rows[index][:_SAMPLE_COLUMNS] for index in filled[len(filled) // 2 :][-30:]]
+    def __init__(self, rows: list[list[str]], markers: Sequence[str]) -> None:
+        self.rows, self.filled = rows, [index for index, row in enumerate(rows) if any(row)]
+        # A marker may be given for one column, as in age=n.d.
+        self.markers = {
+            form.strip().lower() for marker in markers for form in (marker, marker.partition("=")[2])
+        }
+        body = [
+            rows[index][:_SAMPLE_COLUMNS] for index in self.filled[len(self.filled) // 2 :][-_PREAMBLE_ROWS:]
+        ]
         columns = [list(filter(None, cells)) for cells in zip_longest(*body)]
         self.used = sum(map(bool, columns))
         self.numeric = [
             position
             for position, cells in enumerate(columns)
-            if sum(map(looks_like_number, cells)) > sum(map(_is_word, cells))
+            if sum(map(looks_like_number, cells)) > sum(map(self.is_word, cells))
         ]
+
+    def is_word(self, cell: str) -> bool:
+        return not (
+            cell.lower() in MISSING_NUMBERS or cell.lower() in self.markers or looks_like_number(cell)
+        )
 
     def guess(self) -> tuple[int | None, int]:
         """The header's row, if any, and the first row of data."""
@@ -103,7 +124,7 @@ class _Sample:
         if above := [index for index in self.filled if index < first and self._is_heading(index)]:
             start = max(index for index in above if index == above[0] or not any(self.rows[index - 1]))
             header = max((index for index in above if index >= start), key=self._fullness)
-            return header, header + (2 if self._is_units(header + 1) else 1)
+            return header, next(row for row in self.filled if row > header and not self._is_subheading(row))
         following = [index for index in self.filled if index > first][:_PREAMBLE_ROWS]
         for looks_like_names in (_is_series, _has_units):
             alike = [index for index in (first, *following) if looks_like_names(self._numeric(index))]
@@ -115,7 +136,7 @@ class _Sample:
             above_first = self._numeric(first - 1)
             if not any(above_first) and self._fullness(first - 1) <= 1:
                 break
-            if any(map(_is_word, above_first)):
+            if any(map(self.is_word, above_first)):
                 return (first - 1, first) if self._fullness(first - 1) > 1 else (None, first)
             first -= 1
         return None, first
@@ -144,18 +165,29 @@ class _Sample:
 
     def _is_data(self, index: int) -> bool:
         cells = self._numeric(index)
-        return self._is_wide(index) and any(map(looks_like_number, cells)) and not any(map(_is_word, cells))
+        return (
+            self._is_wide(index) and any(map(looks_like_number, cells)) and not any(map(self.is_word, cells))
+        )
 
     def _is_heading(self, index: int) -> bool:
         row = self.rows[index]
         after_index = len(row) == 2 and not row[0]
-        return (self._is_wide(index) or after_index) and any(map(_is_word, self._numeric(index)))
+        return (self._is_wide(index) or after_index) and any(map(self.is_word, self._numeric(index)))
 
-    def _is_units(self, index: int) -> bool:
-        """Whether the row has different words above the numbers, and nothing else: "", "cm", "kg"."""
-        words = list(filter(_is_word, self._numeric(index)))
-        others = [cell for cell in self.rows[index][:_SAMPLE_COLUMNS] if cell.lower() not in MISSING_NUMBERS]
-        return len(set(words)) > 1 and words == others
+    def _is_subheading(self, index: int) -> bool:
+        """Whether a row below the names holds units, longer names or a ruler, and nothing that data has."""
+        cells = list(filter(None, self._numeric(index)))
+        below = {cell for later in self.filled if later > index for cell in self._numeric(later)}
+        if not cells or any(looks_like_number(c) or c.lower() in self.markers for c in cells):
+            return False
+        words = list(filter(self.is_word, cells))
+        if not below.isdisjoint(words or cells):
+            return False
+        filled = list(filter(None, self.rows[index][:_SAMPLE_COLUMNS]))
+        if all(map(_RULER.fullmatch, filled)):
+            return True
+        # One word, all along a row that has a label, is more likely a remark that the values are missing.
+        return len(set(words)) > 1 or (bool(words) and len(filled) == len(cells) and self.used > 1)
 
 
 def _is_series(cells: list[str]) -> bool:
@@ -175,49 +207,23 @@ def _has_units(cells: list[str]) -> bool:
     return any(looks_like_number(cell) and re.search("[a-zA-Z%]$", cell) for cell in cells)
 
 
-def tidy(rows: pa.Table, blank: frozenset[str], file: str) -> pa.Table:
-    """Trim the cells, make the empty ones null, and drop empty rows and the `blank` columns."""
-    columns = {}
-    for name, column in zip(rows.column_names, rows.columns, strict=True):
-        column = pc.utf8_trim_whitespace(column)
-        if pc.min(pc.binary_length(column)).as_py() == 0:
-            column = pc.if_else(pc.equal(column, ""), None, column)
-        if name not in blank:
-            columns[name] = column
-        elif column.null_count < len(column):
+def trimmed(rows: pa.Table) -> pa.Table:
+    """With no blanks around the cells, and nulls for those that have nothing else."""
+    columns = list(map(pc.utf8_trim_whitespace, rows.columns))
+    for position, column in enumerate(columns):
+        if pc.min(lengths := pc.binary_length(column)).as_py() == 0:
+            columns[position] = pc.if_else(lengths.cast(pa.bool_()), column, pa.nulls(1, column.type)[0])
+    return pa.Table.from_arrays(columns, schema=rows.schema)
+
+
+def tidy(rows: pa.Table, header: Header, file: str) -> pa.Table:
+    """Without empty rows and the header's blank columns."""
+    for name in header.blank:
+        if values := rows[name].drop_null():
             raise InputError(
-                f"{file} has the value {column.drop_null()[0].as_py()!r} in {name}, which has no name and "
+                f"{file} has the value {values[0].as_py()!r} in {name}, which has no name and "
                 "is empty in the first rows. Give the column a name, or remove the value."
             )
-    return without_empty_rows(pa.table(columns))
-
-
-def without_footer(rows: pa.Table, footer_rows: int | None, file: str) -> pa.Table:
-    """Drop the footer that the user named. Else refuse a row of totals, which would get a cluster."""
-    if footer_rows is not None:
-        return rows.slice(0, max(0, rows.num_rows - footer_rows))
-    if rows.num_rows > 2 and _ends_in_totals(rows):
-        raise InputError(
-            f"The last row of {file} looks like totals, not data. Pass --footer-rows 1 to ignore it, "
-            "or --footer-rows 0 to cluster it."
-        )
-    return rows
-
-
-def _ends_in_totals(rows: pa.Table) -> bool:
-    last = [column[-1].as_py() for column in rows.columns[:_SAMPLE_COLUMNS]]
-    for column, cell in zip(rows.columns, last, strict=False):
-        if cell and _SUMMARY_LABEL.fullmatch(cell) and pc.sum(pc.equal(column, cell)).as_py() == 1:
-            return True
-    sums = 0
-    numeric = [index for index, cell in enumerate(last) if cell and looks_like_number(cell)]
-    for misses, index in enumerate(numeric):
-        if misses - sums > 1:
-            return False
-        values = parse_numbers(plain_array(rows.column(index)), ()).numbers.to_numpy(zero_copy_only=False)
-        above = np.nan_to_num(values[:-1].astype(float))
-        with np.errstate(all="ignore"):
-            sums += bool(
-                np.count_nonzero(above) > 3 and np.isclose(above.sum(), values[-1], rtol=1e-4, atol=0)
-            )
-    return sums >= max(2, len(numeric) - 1)
+    if all(column.null_count for column in rows.columns):
+        rows = rows.filter(reduce(pc.or_, (column.is_valid() for column in rows.columns)))
+    return rows.drop_columns(list(header.blank))

@@ -1,23 +1,40 @@
 """JSON Lines, and a JSON array of records. Nested records become columns named a.b."""
 
 import json
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any
+from typing import NamedTuple
 
-import dask
+import polars as pl
 import pyarrow as pa
-import pyarrow.compute as pc
-import pyarrow.json
 
+from daskcluster.engine import scheduling
 from daskcluster.errors import InputError
-from daskcluster.tables.arrow import without_empty_rows
 from daskcluster.tables.sources import formats
 from daskcluster.tables.sources.files import File
 from daskcluster.tables.sources.formats import lines
 from daskcluster.tables.sources.source import Files
 from daskcluster.tables.tasks import tasks
+from daskcluster.wording import free_name
+
+# Any record may bring a new key, so finding the columns takes a pass.
+# Of an input up to this many parts, that pass keeps the rows, so that they are parsed only once.
+_HELD_PARTS = 16
+_STRING = rb'("(?:[^"\\]++|\\.)*+")'
+# Python writes these for numbers, although JSON has no such words.
+_NOT_FINITE = re.compile(_STRING + rb"|(-?)(NaN|Infinity)")
+# Polars gives the keys of a larger record in an order that differs from run to run.
+_MOST_ORDERED_KEYS = 32
+
+Keys = tuple[str, ...]  # those that lead to a value, the outermost first
+
+
+class _Parsed(NamedTuple):
+    types: pl.Schema
+    n_rows: int
+    columns: dict[Keys, pa.Array]
 
 
 @dataclass(frozen=True)
@@ -25,126 +42,134 @@ class Records:
     file: File
     size: int
     encoding: str
-    span: tuple[int, int] | None
+    span: lines.Span
     # A document (an array, or indented records) has no line at which it can be cut.
-    document: bool
+    is_document: bool
+    # From the first pass: the columns' names, and each block's types, with which parsing is twice as fast.
+    names: Mapping[Keys, str] = field(default_factory=dict)
+    types: tuple[pl.Schema, ...] = ()
 
     def read(self, columns: Sequence[str]) -> Iterator[pa.Table]:
-        find_start = (lambda window: None) if self.document else _after_line_break
-        for block, _, _ in lines.read_blocks(self.file, self.encoding, self.span, find_start):
-            if block.strip():
-                rows = _parse_regular(block) or _parse_irregular(block.decode(), self.file.name)
-                while any(pa.types.is_struct(field.type) for field in rows.schema):
-                    rows = rows.flatten()
-                yield without_empty_rows(rows)
+        return (_as_table(block, self.names) for block in self.blocks())
+
+    def blocks(self) -> Iterator[_Parsed]:
+        types = iter(self.types)
+        for text, _, _ in lines.read_blocks(self.file, self.encoding, self.span, self._find_start):
+            if text and not text.isspace():
+                frame = self._parse(text, next(types, None))
+                columns = dict(_flat(frame))
+                if not self.names and len(columns) > _MOST_ORDERED_KEYS:
+                    columns = {keys: columns[keys] for keys in _as_written(list(columns), text)}
+                yield _Parsed(frame.schema, frame.height, columns)
+
+    def _find_start(self, window: bytes) -> int | None:
+        return None if self.is_document else window.find(b"\n") + 1 or None
+
+    def _parse(self, text: bytes, types: pl.Schema | None) -> pl.DataFrame:
+        if b"NaN" in text or b"Infinity" in text:
+            text = _NOT_FINITE.sub(lambda m: m[1] or (b"null" if m[3] == b"NaN" else b'"%sinf"' % m[2]), text)
+        if self.is_document and text.lstrip().startswith(b"{"):
+            text = b"[%s]" % text.lstrip().replace(b"\n{", b",{")
+        try:
+            return (pl.read_json if self.is_document else pl.read_ndjson)(
+                text, schema=types, infer_schema_length=None
+            )
+        except (pl.exceptions.PolarsError, TypeError) as error:
+            raise InputError(
+                f"Cannot read {self.file.name} as JSON records ({str(error).splitlines()[0][:200]}). It must "
+                'hold one record a line, such as {"age": 31}, or an array of them, and no key may mix single '
+                "values, lists and records."
+            ) from None
 
 
 def open_files(source: Files) -> formats.Opened:
-    files, options = source.files, source.request.options
-    pieces = []
-    for file in files:
-        size = lines.decoded_size(file)
-        head, encoding = lines.read_head(file, options.encoding)
-        document = head.lstrip().startswith(("[", "{\n", "{\r"))
-        for span in [None] if document else lines.byte_ranges(file, encoding):
-            pieces.append(Records(file, span[1] - span[0] if span else size, encoding, span, document))
-    # There is no header: any record may bring a new key, so finding the columns takes a pass.
-    kinds: dict[str, pa.DataType] = {}
-    found = dask.compute(*tasks("columns", (partial(_columns, piece) for piece in pieces)))
-    for piece, own in zip(pieces, found, strict=True):
-        _widen(kinds, own, piece.file)
-    if not kinds:
-        raise InputError(f"{files[0].name} is empty. Check the step that wrote it.")
-    return formats.Opened(pieces, {files[0].name: pa.schema(kinds)}, lines.uncut_notes(pieces))
+    pieces, notes, given = [], [], source.request.options.encoding
+    for file in source.files:
+        encoding = given or lines.encoding_of(file)
+        notes += lines.encoding_notes(file, encoding, given)
+        is_document = lines.read_head(file, encoding).text.lstrip().startswith((b"[", b"{\n", b"{\r"))
+        spans = {None: lines.decoded_size(file)} if is_document else lines.spans(file, encoding)
+        pieces += [Records(file, size, encoding, span, is_document) for span, size in spans.items()]
+    hold = sum(piece.size for piece in pieces) <= _HELD_PARTS * formats.PART_BYTES
+    parsed = scheduling.compute(*tasks("columns", (partial(_first_pass, piece, hold) for piece in pieces)))
+    found = list(zip(pieces, parsed, strict=True))
+    kinds: dict[Keys, pa.DataType] = {}
+    for piece, blocks in found:
+        for block in blocks:
+            _widen(kinds, block, piece.file)
+    names = _names(kinds, source.files[0])
+    ready: list[formats.Piece] = []
+    for piece, blocks in found:
+        if hold:
+            ready += [formats.Held(piece.file, _as_table(block, names)) for block in blocks]
+        else:
+            ready.append(replace(piece, names=names, types=tuple(block.types for block in blocks)))
+    schema = pa.schema({name: kinds[keys] for keys, name in names.items()})
+    return formats.Opened(ready, {source.files[0].name: schema}, [*notes[:1], *lines.uncut_notes(ready)])
 
 
-def _columns(piece: Records) -> dict[str, pa.DataType]:
-    kinds: dict[str, pa.DataType] = {}
-    for rows in piece.read(()):
-        _widen(kinds, {field.name: field.type for field in rows.schema}, piece.file)
-    return kinds
+def _first_pass(piece: Records, hold: bool) -> list[_Parsed]:
+    return [
+        block if hold else block._replace(columns={k: pa.nulls(0, c.type) for k, c in block.columns.items()})
+        for block in piece.blocks()
+    ]
 
 
-def _widen(kinds: dict[str, pa.DataType], others: dict[str, pa.DataType], file: File) -> None:
-    for name, kind in others.items():
-        if (common := formats.common_type(kinds.get(name, kind), kind)) is None:
-            raise _mixed(name, file.name)
-        kinds[name] = common
-
-
-def _mixed(key: str, file: str) -> InputError:
-    return InputError(
-        f"The key {key!r} in {file} mixes single values, lists or records. Give it one kind of value."
-    )
-
-
-def _after_line_break(window: bytes) -> int | None:
-    return window.find(b"\n") + 1 or None
-
-
-def _parse_regular(block: bytes) -> pa.Table | None:
-    """Arrow's fast parser, for lines of records in which each key keeps to one type."""
-    if not block.lstrip().startswith(b"{"):
-        return None
-    read = partial(
-        pyarrow.json.read_json,
-        read_options=pyarrow.json.ReadOptions(use_threads=False, block_size=len(block) + 1),
-    )
-    try:
-        rows = read(pa.BufferReader(block))
-        # Arrow takes text that looks like a date for one, which would change how it is written back.
-        schema = pa.schema({field.name: _dates_as_text(field.type) for field in rows.schema})
-        if schema != rows.schema:
-            rows = read(
-                pa.BufferReader(block), parse_options=pyarrow.json.ParseOptions(explicit_schema=schema)
+def _flat(frame: pl.DataFrame, outer: Keys = ()) -> Iterator[tuple[Keys, pa.Array]]:
+    for column in frame:
+        if column.dtype == pl.Struct:
+            yield from _flat(column.struct.unnest(), (*outer, column.name))
+        else:
+            # Arrow has no integer that wide; as text, a hash keeps its digits.
+            yield (
+                (*outer, column.name),
+                (column.cast(pl.String) if column.dtype == pl.Int128 else column).to_arrow(),
             )
-    except pa.ArrowInvalid:
-        return None
-    # Arrow rounds an integer beyond 64 signed bits, such as a hash, to a float.
-    floats = (column for column in rows.columns if pa.types.is_floating(column.type))
-    return None if any((pc.max(pc.abs(column)).as_py() or 0) >= 2**63 for column in floats) else rows
 
 
-def _dates_as_text(kind: pa.DataType) -> pa.DataType:
-    if pa.types.is_struct(kind):
-        return pa.struct({field.name: _dates_as_text(field.type) for field in kind})
-    if pa.types.is_list(kind):
-        return pa.list_(_dates_as_text(kind.value_type))
-    return pa.string() if pa.types.is_timestamp(kind) else kind
+def _as_written(columns: list[Keys], text: bytes) -> list[Keys]:
+    """In the order in which the text first has their keys."""
+    unseen, places = {key for keys in columns for key in keys}, {}
+    for string in re.finditer(_STRING + rb"\s*(:?)", text):
+        if string[2] and (key := json.loads(string[1])) in unseen:
+            places[key] = string.start()
+            unseen.remove(key)
+            if not unseen:
+                break
+    return sorted(columns, key=lambda keys: [places.get(key, len(text)) for key in keys])
 
 
-def _parse_irregular(text: str, file: str) -> pa.Table:
-    """Python's parser, which reads an array, and lets a key hold numbers and words such as "NA"."""
-    try:
-        if text.lstrip().startswith("["):
-            records = json.loads(text)
-        else:
-            records = [json.loads(line) for line in text.split("\n") if line.strip()]
-    except json.JSONDecodeError as error:
-        near = error.doc[max(0, error.pos - 40) : error.pos + 20].strip()
-        raise InputError(
-            f"{file} is not valid JSON near {near!r}: {error.msg}. Mend it to hold one record a line."
-        ) from None
-    for record in records:
-        if not isinstance(record, dict):
-            raise InputError(f'{file} holds {json.dumps(record)[:60]}, not a record such as {{"age": 31}}.')
-    records = [dict(_flat(record)) for record in records]
-    keys = dict.fromkeys(key for record in records for key in record)
-    return pa.table({key: _column([record.get(key) for record in records], key, file) for key in keys})
+def _widen(kinds: dict[Keys, pa.DataType], block: _Parsed, file: File) -> None:
+    for keys, column in block.columns.items():
+        if (common := formats.common_type(kinds.get(keys, column.type), column.type)) is None:
+            raise _mixed(keys, file)
+        kinds[keys] = common
 
 
-def _flat(record: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for key, value in record.items():
-        if isinstance(value, dict):
-            yield from _flat(value, f"{prefix}{key}.")
-        else:
-            yield prefix + key, value
+def _names(kinds: dict[Keys, pa.DataType], file: File) -> dict[Keys, str]:
+    """Each column's name, with the keys of a nested record side by side in the order first seen."""
+    if not kinds:
+        raise InputError(f"{file.name} is empty. Check the step that wrote it.")
+    formats.refuse_too_wide(len(kinds), file.name)
+    seen: dict[Keys, int] = {}
+    places = {keys: [seen.setdefault(keys[: n + 1], len(seen)) for n in range(len(keys))] for keys in kinds}
+    records = {keys[:n] for keys in kinds for n in range(1, len(keys))}
+    for keys in records.intersection(kinds):
+        if kinds[keys] != pa.null():
+            raise _mixed(keys, file)
+    names: dict[str, Keys] = {}
+    for keys in sorted((keys for keys in kinds if keys not in records), key=len):
+        names[free_name(".".join(keys), names)] = keys
+    return {keys: name for name, keys in sorted(names.items(), key=lambda pair: places[pair[1]])}
 
 
-def _column(values: list[Any], key: str, file: str) -> pa.Array:
-    try:
-        return pa.array(values)
-    except (pa.ArrowInvalid, pa.ArrowTypeError, OverflowError):
-        if any(isinstance(value, list) for value in values):
-            raise _mixed(key, file) from None
-        return pa.array([v if v is None or isinstance(v, str) else json.dumps(v) for v in values])
+def _as_table(block: _Parsed, names: Mapping[Keys, str]) -> pa.Table:
+    absent = pa.nulls(block.n_rows)
+    return pa.Table.from_arrays([block.columns.get(keys, absent) for keys in names], list(names.values()))
+
+
+def _mixed(keys: Keys, file: File) -> InputError:
+    return InputError(
+        f"The key {'.'.join(keys)!r} in {file.name} mixes single values, lists or records. "
+        "Give it one kind of value."
+    )

@@ -2,104 +2,114 @@
 
 import codecs
 import io
-import re
 import zipfile
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import IO, cast
+from typing import IO, NamedTuple
 
-import charset_normalizer
-import numpy as np
 import pyarrow as pa
+from chardetng_py import EncodingDetector
 from fsspec.compression import compr
 
 from daskcluster.errors import InputError
 from daskcluster.tables.sources import formats
 from daskcluster.tables.sources.files import File
+from daskcluster.wording import mention
 
-HEAD_BYTES = 2**20
 # How far past a cut to look for the start of a record; and so the longest record of a large file.
 WINDOW_BYTES = 2**20
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
-_ENCODING_BYTES = 2**17
-# Cyrillic or Chinese decode as Windows-1252 too, but no Western word has four accents in a row.
-_OTHER_SCRIPT = re.compile(rb"[\x80-\x9f\xb0-\xff]{4}")
+_HEAD_BYTES, _HEAD_LINES = 2**20, 5
 _TYPICAL_COMPRESSION = 5
+_DETECTOR_STEP_BYTES = 2**16
+# Python's names for what browsers, and so the detector, mean by these.
+_CODECS = {"EUC-KR": "cp949", "Shift_JIS": "cp932", "GBK": "gb18030", "windows-874": "cp874"}
 
 # Given bytes that begin anywhere, the offset of a record's start, or None if they show none.
 FindStart = Callable[[bytes], int | None]
+Span = tuple[int, int] | None  # a range of bytes, or the whole file
+
+
+class Block(NamedTuple):
+    text: bytes
+    is_first: bool
+    is_last: bool
 
 
 @contextmanager
 def _unpacked(file: File) -> Iterator[IO[bytes]]:
     with file.open() as stream:
-        if file.compression is None:
-            yield stream
-        elif file.compression == "zip":
+        if file.compression == "zip":
             archive = zipfile.ZipFile(stream)
-            members = [
-                name for name in archive.namelist() if not name.endswith("/") and "__MACOSX" not in name
-            ]
+            members = [n for n in archive.namelist() if not n.endswith("/") and "__MACOSX" not in n]
             if len(members) != 1:
                 raise InputError(f"{file.name} holds {len(members)} files, not one. Unpack it first.")
             yield archive.open(members[0])
-        elif file.compression in ("zstd", "lz4"):
-            yield cast(IO[bytes], pa.CompressedInputStream(stream, file.compression))
+        elif file.compression == "xz":
+            yield compr["xz"](stream, mode="rb")
         else:
-            yield compr[file.compression](stream, mode="rb")
-
-
-def read_head(file: File, encoding: str | None, reach: int = HEAD_BYTES) -> tuple[str, str]:
-    """The file's first whole lines, and the encoding of its first `reach` bytes."""
-    with _unpacked(file) as stream:
-        sample = stream.read(max(reach, HEAD_BYTES))
-    if encoding is None:
-        encoding = "utf-8" if sample.isascii() else _encoding_of(sample, file)
-    with _decoding(file, encoding):
-        text = codecs.getincrementaldecoder(encoding)().decode(sample[:HEAD_BYTES]).removeprefix("\ufeff")
-    if len(sample) >= HEAD_BYTES:
-        text = text[: max(text.rfind("\n"), text.rfind("\r")) + 1] or text
-    return text, encoding
-
-
-def _encoding_of(sample: bytes, file: File) -> str:
-    # Whole characters from around the first that is not ASCII, which may come late.
-    start = max(0, int((np.frombuffer(sample, np.uint8) > 127).argmax()) - 100)
-    part = sample[start : start + _ENCODING_BYTES]
-    if len(part) == _ENCODING_BYTES and not part.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        part = part.rstrip(bytes(range(128, 256)))
-    matches = charset_normalizer.from_bytes(part, cp_isolation=_ENCODINGS, threshold=100)
-    fitting = {name for match in matches for name in match.could_be_from_charset}
-    encoding = codecs.lookup(next((name for name in _ENCODINGS if name in fitting), "utf-8")).name
-    if encoding == "cp1252" and _OTHER_SCRIPT.search(part):
-        raise _undecodable(file, "UTF-8 or Western European")
-    return encoding
+            yield pa.CompressedInputStream(stream, file.compression) if file.compression else stream
 
 
 @contextmanager
-def _decoding(file: File, encoding: str) -> Iterator[None]:
+def _as_utf8(stream: IO[bytes], encoding: str, file: File) -> Iterator[IO[bytes]]:
     try:
-        yield
+        yield (
+            stream
+            if encoding == "utf-8"
+            else pa.transcoding_input_stream(pa.input_stream(stream), encoding, "utf-8")
+        )
     except UnicodeError:
-        raise _undecodable(file, encoding) from None
+        raise InputError(
+            f"{file.name} is not {encoding} text throughout. Name its encoding, as in "
+            f"{mention('encoding', 'cp1252')}; if it is no text, give it the extension of its format."
+        ) from None
 
 
-def _undecodable(file: File, encoding: str) -> InputError:
-    return InputError(
-        f"{file.name} is not {encoding} text throughout. Name its encoding, as in --encoding cp1252, cp1251 "
-        "or shift_jis; if it is not a text table, give it the extension of its format."
-    )
+def encoding_of(file: File) -> str:
+    """Judged by the text around the first byte that is not ASCII, which may come late."""
+    detector, steps_past_ascii = EncodingDetector(), 0
+    reach = formats.PART_BYTES * file.size // max(1, decoded_size(file))
+    with _unpacked(file) as stream:
+        for _ in range(reach // _DETECTOR_STEP_BYTES + 2):
+            step = stream.read(_DETECTOR_STEP_BYTES)
+            if not steps_past_ascii and step.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+                return "utf-16"
+            steps_past_ascii += detector.feed(step, last=not step)
+            if not step or steps_past_ascii == 2:
+                break
+    # A Western domain settles doubt for Windows-1252: a table may have no other letter than a £.
+    name = detector.guess(tld=b"uk", allow_utf8=True)
+    return codecs.lookup(_CODECS.get(name, name)).name
+
+
+def encoding_notes(file: File, encoding: str, given: str | None) -> list[str]:
+    if given or encoding.startswith("utf"):
+        return []
+    return [f"Read {file.name} as {encoding}; if its letters look wrong, pass {mention('encoding')}."]
+
+
+def read_head(file: File, encoding: str) -> Block:
+    """The file's first whole lines."""
+    with _unpacked(file) as raw, _as_utf8(raw, encoding, file) as stream:
+        head = stream.read(_HEAD_BYTES)
+        while more := stream.read(len(head)):
+            head += more
+            if len(head.splitlines()) > _HEAD_LINES or len(head) > formats.PART_BYTES:
+                head = head[: max(head.rfind(b"\n"), head.rfind(b"\r")) + 1] or head
+                break
+    return Block(head.removeprefix(codecs.BOM_UTF8), True, not more)
 
 
 def decoded_size(file: File) -> int:
     return file.size * (_TYPICAL_COMPRESSION if file.compression else 1)
 
 
-def byte_ranges(file: File, encoding: str) -> list[tuple[int, int] | None]:
-    """Where to cut the file. None is all of a file that is small or can only be read from its start."""
-    if file.size <= formats.PART_BYTES or file.compression or encoding not in ("utf-8", "cp1252"):
-        return [None]
-    return list(formats.even_cuts(file.size, formats.PART_BYTES))
+def spans(file: File, encoding: str) -> dict[Span, int]:
+    """Where to cut the file, and each span's size. Some files can only be read from their start."""
+    if file.size <= formats.PART_BYTES or file.compression or not encoding.startswith(("utf-8", "cp125")):
+        return {None: decoded_size(file)}
+    return {(start, stop): stop - start for start, stop in formats.even_cuts(file.size, formats.PART_BYTES)}
 
 
 def uncut_notes(pieces: Sequence[formats.Piece]) -> list[str]:
@@ -111,29 +121,35 @@ def uncut_notes(pieces: Sequence[formats.Piece]) -> list[str]:
     ][:1]
 
 
-def read_blocks(
-    file: File, encoding: str, span: tuple[int, int] | None, find_start: FindStart
-) -> Iterator[tuple[bytes, bool, bool]]:
-    """Blocks of whole records, each with whether it begins the file and whether it ends it."""
-    with _unpacked(file) as stream, _decoding(file, encoding):
-        begins, ends = True, True
+def read_blocks(file: File, encoding: str, span: Span, find_start: FindStart) -> Iterator[Block]:
+    with _unpacked(file) as raw:
+        start, stop = 0, file.size
         if span is not None:
-            start, stop = (_next_record(file, stream, offset, find_start) for offset in span)
-            begins, ends = start == 0, stop == file.size
-            stream.seek(start)
-            stream = io.BytesIO(stream.read(stop - start))
-        text = io.TextIOWrapper(stream, encoding, newline="")
-        block = text.read(formats.BATCH_BYTES).removeprefix("\ufeff").encode()
-        while window := text.read(WINDOW_BYTES).encode():
-            # The file's last rows stay with many others, which settle their decimal mark and their totals.
-            rest = text.read(formats.BATCH_BYTES).encode()
-            cut = find_start(window) if 4 * len(rest) >= formats.BATCH_BYTES else None
-            if cut is None:
-                block += window + rest
-            else:
-                yield block + window[:cut], begins, False
-                block, begins = window[cut:] + rest, False
-        yield block, begins, ends
+            start, stop = (_next_record(file, raw, offset, find_start) for offset in span)
+            raw.seek(start)
+            raw = io.BytesIO(raw.read(stop - start))
+        # The thread unpacks the next block while the caller parses this one.
+        with _as_utf8(raw, encoding, file) as stream, ThreadPoolExecutor(1) as thread:
+            blocks = _cut(stream, find_start, start == 0, stop == file.size)
+            ahead = thread.submit(next, blocks, None)
+            while block := ahead.result():
+                ahead = thread.submit(next, blocks, None)
+                if not block.text.isascii():
+                    block.text.decode()  # raises unless it is valid
+                yield block
+
+
+def _cut(stream: IO[bytes], find_start: FindStart, is_first: bool, is_last: bool) -> Iterator[Block]:
+    held = [stream.read(formats.BATCH_BYTES).removeprefix(codecs.BOM_UTF8)]
+    while window := stream.read(WINDOW_BYTES):
+        # The file's last rows stay with many others, from which a footer is told.
+        rest = stream.read(formats.BATCH_BYTES)
+        cut = find_start(window) if 4 * len(rest) >= formats.BATCH_BYTES else None
+        if cut is not None:
+            yield Block(b"".join([*held, window[:cut]]), is_first, False)
+            held, is_first = [], False
+        held += window[cut:], rest
+    yield Block(b"".join(held), is_first, is_last)
 
 
 def _next_record(file: File, stream: IO[bytes], offset: int, find_start: FindStart) -> int:

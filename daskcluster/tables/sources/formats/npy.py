@@ -1,5 +1,6 @@
 """NumPy's .npy, read by byte ranges and never unpickled."""
 
+import ast
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -15,6 +16,8 @@ from daskcluster.tables.sources.files import File
 from daskcluster.tables.sources.formats import arrays
 from daskcluster.tables.sources.source import Files
 
+_MOST_HEADER_BYTES = 2**22  # enough for as many named fields as there may be columns
+
 
 @dataclass(frozen=True)
 class RowRange:
@@ -22,6 +25,10 @@ class RowRange:
     size: int
     start: int
     stop: int
+
+    @property
+    def n_rows(self) -> int:
+        return self.stop - self.start
 
     def read(self, columns: Sequence[str]) -> Iterator[pa.Table]:
         with self.file.open() as stream:
@@ -63,5 +70,12 @@ def open_files(source: Files) -> formats.Opened:
 
 
 def _header(stream: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype]:
+    """The shape, whether the order is Fortran's, and the type. NumPy has no public reader for version 3."""
     major, _ = npy.read_magic(stream)
-    return (npy.read_array_header_1_0 if major == 1 else npy.read_array_header_2_0)(stream)
+    if major < 3:
+        return (npy.read_array_header_1_0 if major == 1 else npy.read_array_header_2_0)(
+            stream, _MOST_HEADER_BYTES
+        )
+    length = min(int.from_bytes(stream.read(4), "little"), _MOST_HEADER_BYTES)
+    header = ast.literal_eval(stream.read(length).decode())
+    return header["shape"], header["fortran_order"], npy.descr_to_dtype(header["descr"])

@@ -3,16 +3,15 @@
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import pyarrow as pa
 import pyarrow.parquet as pq
-from fsspec.implementations.local import LocalFileSystem
 
-from daskcluster.tables.arrow import without_empty_rows
 from daskcluster.tables.names import distinct_names, match_columns
 from daskcluster.tables.sources import formats
 from daskcluster.tables.sources.files import File
+from daskcluster.tables.sources.formats import typed
 from daskcluster.tables.sources.source import Files
 
 _VALUE_BYTES = {"BOOLEAN": 1, "INT32": 4, "FLOAT": 4}
@@ -30,23 +29,27 @@ class RowGroups:
     groups: range
     start: int
     stop: int
+    # The name and the values, for these rows, of an index that pandas has stored as a range.
+    index: tuple[str, range] | None = None
+
+    @property
+    def n_rows(self) -> int:
+        return self.stop - self.start
 
     def read(self, columns: Sequence[str]) -> Iterator[pa.Table]:
+        position = 0
         with _open(self.file) as parquet:
             names = parquet.schema_arrow.names
-            full = all(_has_full_column(parquet.metadata.row_group(group)) for group in self.groups)
             wanted = list(match_columns(columns, names).values())
-            if not (full and wanted and names == distinct_names(names)):
+            if not wanted or names != distinct_names(names):
                 wanted = names
             wide = len(wanted) > _COLUMNS_AT_ONCE and len(set(wanted)) == len(wanted)
             for rows in self._by_columns(parquet, wanted) if wide else self._by_rows(parquet, wanted):
-                rows = rows.rename_columns(distinct_names(rows.column_names))
-                if any(map(pa.types.is_string_view, rows.schema.types)):
-                    rows = rows.cast(_usable(rows.schema))
-                yield rows if full else without_empty_rows(rows)
+                yield typed.with_index(typed.plain(rows, self.file.name), self.index, position)
+                position += rows.num_rows
 
     def _rows_in(self, size: int) -> int:
-        return max(1, (self.stop - self.start) * size // max(1, self.size))
+        return max(1, self.n_rows * size // max(1, self.size))
 
     def _by_rows(self, parquet: pq.ParquetFile, columns: list[str]) -> Iterator[pa.Table]:
         position = 0
@@ -83,25 +86,27 @@ def open_files(source: Files) -> formats.Opened:
     pieces: list[RowGroups] = []
     schemas: dict[str, pa.Schema] = {}
     # Threads hide the wait for remote footers; for local ones they only contend.
-    with ThreadPoolExecutor(1 if isinstance(files[0].fs, LocalFileSystem) else 16) as pool:
+    with ThreadPoolExecutor(1 if files[0].is_local else 16) as pool:
         last = None
         for file, (schema, cut) in zip(files, pool.map(_inspect, files), strict=True):
             if last is None or not schema.equals(last):
                 schemas[file.name] = last = schema
             pieces += cut
-    index = (schemas[files[0].name].pandas_metadata or {}).get("index_columns", [])
+    first = schemas[files[0].name]
     notes = [
         f"{piece.file.name} has row groups of gigabytes, which are slow to read in parts. "
         "Row groups of about 100 MB would be several times faster."
         for piece in pieces
-        if piece.start > 10 * (piece.stop - piece.start)
+        if piece.start > 10 * piece.n_rows
     ]
-    return formats.Opened(pieces, schemas, notes[:1], [name for name in index if isinstance(name, str)])
+    return formats.Opened(
+        pieces, schemas, notes[:1], [name for name in typed.row_labels(first) if name in first.names]
+    )
 
 
 @contextmanager
 def _open(file: File) -> Iterator[pq.ParquetFile]:
-    local = isinstance(file.fs, LocalFileSystem)
+    local = file.is_local
     # Arrow's own file reads without Python's lock. The buffer keeps a huge row group from loading whole.
     with (
         file.open() as stream,
@@ -110,6 +115,8 @@ def _open(file: File) -> Iterator[pq.ParquetFile]:
             pre_buffer=False,
             buffer_size=2**16 if local else 2**22,
             page_checksum_verification=True,
+            # Nanoseconds would overflow at Spark's and Hive's 9999-12-31.
+            coerce_int96_timestamp_unit="us",
         ) as parquet,
     ):
         yield parquet
@@ -117,40 +124,39 @@ def _open(file: File) -> Iterator[pq.ParquetFile]:
 
 def _inspect(file: File) -> tuple[pa.Schema, list[RowGroups]]:
     with _open(file) as parquet:
-        schema, footer = parquet.schema_arrow, parquet.metadata
+        formats.refuse_too_wide(parquet.metadata.num_columns, file.name)
+        stored, footer = parquet.schema_arrow, parquet.metadata
+    vector_sizes = {f"{field.name}.size" for field in stored if typed.is_spark_vector(field.type)}
     pieces: list[RowGroups] = []
-    for index in range(footer.num_row_groups):
-        group = footer.row_group(index)
-        rows, size = group.num_rows, sum(_decoded_size(group.column(c)) for c in range(group.num_columns))
+    for number in range(footer.num_row_groups):
+        group, alone = footer.row_group(number), range(number, number + 1)
+        rows, size = (
+            group.num_rows,
+            sum(_decoded_size(group.column(c), vector_sizes) for c in range(group.num_columns)),
+        )
         last = pieces[-1] if pieces else None
         if size > _WHOLE_GROUP_PARTS * formats.PART_BYTES:
             for start, stop in formats.even_cuts(rows, rows * 2 * formats.PART_BYTES // size):
-                pieces.append(
-                    RowGroups(file, size * (stop - start) // rows, range(index, index + 1), start, stop)
-                )
+                pieces.append(RowGroups(file, size * (stop - start) // rows, alone, start, stop))
         elif last and last.start == 0 and last.size + size <= formats.PART_BYTES:
-            groups = range(last.groups.start, index + 1)
-            pieces[-1] = RowGroups(file, last.size + size, groups, 0, last.stop + rows)
+            pieces[-1] = RowGroups(
+                file, last.size + size, range(last.groups.start, number + 1), 0, last.stop + rows
+            )
         else:
-            pieces.append(RowGroups(file, size, range(index, index + 1), 0, rows))
-    return _usable(schema), pieces
+            pieces.append(RowGroups(file, size, alone, 0, rows))
+    schema = typed.plain_schema(stored, file.name)
+    if index := typed.range_index(stored, footer.num_rows):
+        name, values = index
+        schema = schema.insert(0, pa.field(name, pa.int64()))
+        for place, piece in enumerate(pieces):
+            pieces[place], values = replace(piece, index=(name, values)), values[piece.n_rows :]
+    return schema, pieces
 
 
-def _usable(schema: pa.Schema) -> pa.Schema:
-    """With distinct names, and without string views, in which Arrow cannot select rows."""
-    named = zip(formats.without_views(schema), distinct_names(schema.names), strict=True)
-    return pa.schema([field.with_name(name) for field, name in named], schema.metadata)
-
-
-def _decoded_size(chunk: pq.ColumnChunkMetaData) -> int:
+def _decoded_size(chunk: pq.ColumnChunkMetaData, vector_sizes: set[str]) -> int:
     # The footer's own figure counts encoded bytes, which a dictionary makes far fewer.
     width = _VALUE_BYTES.get(chunk.physical_type, 8)
-    if chunk.physical_type == "BYTE_ARRAY" and (ends := chunk.statistics) is not None and ends.has_min_max:
-        width += (len(ends.min_raw) + len(ends.max_raw)) // 2
+    is_size = chunk.path_in_schema in vector_sizes  # of sparse vectors, which become dense
+    if (is_size or chunk.physical_type == "BYTE_ARRAY") and (ends := chunk.statistics) and ends.has_min_max:
+        width += 8 * ends.max if is_size else (len(ends.min_raw) + len(ends.max_raw)) // 2
     return int(max(chunk.total_uncompressed_size, chunk.num_values * width))
-
-
-def _has_full_column(group: pq.RowGroupMetaData) -> bool:
-    """Whether the footer rules out empty rows, so that finding them needs no other column read."""
-    statistics = (group.column(index).statistics for index in range(group.num_columns))
-    return any(s is not None and s.has_null_count and s.null_count == 0 for s in statistics)

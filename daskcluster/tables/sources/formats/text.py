@@ -1,155 +1,107 @@
 """CSV and its relatives. Every cell is read as a string, so that 0001 stays 0001."""
 
-import csv
 import io
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 
 import pyarrow as pa
 import pyarrow.csv
 
 from daskcluster.errors import InputError
-from daskcluster.tables.cells.spelling import looks_like_number, with_decimal_points
+from daskcluster.tables.cells.spelling import with_decimal_points
 from daskcluster.tables.sources import formats
-from daskcluster.tables.sources.files import File
-from daskcluster.tables.sources.formats import grid, lines
-from daskcluster.tables.sources.options import ReadOptions
-from daskcluster.tables.sources.source import Files
-
-# On a tie the comma loses, as it also occurs within numbers and sentences.
-_SEPARATORS = "\t;|,"
-_END = "end-of-block-5f0c9e7a"
-_LINE_END = re.compile(rb"\r\n|\n|\r")
+from daskcluster.tables.sources.files import File, unread_format
+from daskcluster.tables.sources.formats import footer, grid, lines
+from daskcluster.tables.sources.formats.dialect import BLANKS, Dialect, UnclosedQuote, find_dialect
+from daskcluster.tables.sources.source import Files, Request
+from daskcluster.wording import counted, mention
 
 
 @dataclass(frozen=True)
 class Layout:
     encoding: str
-    separator: str
+    dialect: Dialect
     header: grid.Header
-    # UTF-8 bytes before the first row of data.
-    preamble: int
-    # Whether spaces come before quotes, or in runs as the separator. Arrow's parser allows neither.
-    padded: bool
-
-    @property
-    def columns(self) -> list[str]:
-        return [name for name in self.header.names if name not in self.header.blank]
-
-    def find_start(self, window: bytes) -> int | None:
-        """The first line from which whole rows follow; a line break within quotes does not pass."""
-        for end in islice(_LINE_END.finditer(window), 1000):
-            records = _records(window[end.end() :].decode("latin-1"), self.separator, strict=True)
-            with suppress(csv.Error):
-                rows = list(islice(filter(any, records), 21))[:-1]
-                whole = all(len(row) == len(self.header.names) for row in rows)
-                # The tail of a quoted cell shows by its closing quote, which then pairs with nothing.
-                if rows and whole and not any(cell.count('"') % 2 and cell.endswith('"') for cell in rows[0]):
-                    return end.end()
-        return None
+    lines_above: int  # before the first row of data
 
 
 @dataclass(frozen=True)
 class TextPiece:
     file: File
     size: int
-    options: ReadOptions
+    request: Request
     # The first file's name and columns, which every other file must share.
     model: tuple[str, list[str]]
     # Small files are left to the task to examine, so that thousands of them do not wait for the client.
     layout: Layout | None = None
-    span: tuple[int, int] | None = None
+    span: lines.Span = None
 
     def read(self, columns: Sequence[str]) -> Iterator[pa.Table]:
-        name = self.file.name
-        layout = self.layout or _examine(self.file, self.options)
-        formats.same_columns(self.model[1], layout.columns, self.model[0], name)
-        for block, begins, ends in lines.read_blocks(
-            self.file, layout.encoding, self.span, layout.find_start
-        ):
-            block, footer = block[layout.preamble if begins else 0 :], self.options.footer_rows
-            if ends and footer:
-                block = _without_last_lines(block, footer, layout.separator)
-            rows = grid.tidy(_parse(block, layout, name), layout.header.blank, name)
-            rows = with_decimal_points(rows, self.options.decimal, layout.separator, name)
-            yield grid.without_footer(rows, None, name) if ends and footer is None else rows
+        name, footer_rows = self.file.name, self.request.options.footer_rows
+        layout = self.layout or _examine(self.file, self.request)
+        formats.same_columns(self.model[1], layout.header.columns, self.model[0], name)
+        find_start = partial(layout.dialect.find_start, len(layout.header.names))
+        for text, is_first, is_last in lines.read_blocks(self.file, layout.encoding, self.span, find_start):
+            above = below = 0
+            if is_first:
+                text, above = _without_first_lines(text, layout.lines_above), layout.header.n_skipped
+            if is_last:
+                text, below = _without_footer(text, layout.dialect, footer_rows)
+            rows = _parse(text, layout, name, is_first)
+            rows = with_decimal_points(rows, self.request.options.decimal, layout.dialect.separator, name)
+            if is_last and footer_rows is None:
+                footer.refuse_totals(rows, is_first, below, name)
+            yield formats.with_skipped(rows, Counter({grid.ABOVE: above, footer.BELOW: below}))
 
 
 def open_files(source: Files) -> formats.Opened:
-    files, options = source.files, source.request.options
     # A job that had no rows to write often leaves an empty file among the others.
-    files = [file for file in files if file.size] or files
-    first = _examine(files[0], options, formats.PART_BYTES)
-    model = (files[0].name, first.columns)
+    files, request = [file for file in source.files if file.size] or source.files, source.request
+    first = _examine(files[0], request)
+    model = (files[0].name, first.header.columns)
     pieces = []
     for file in files:
         size = lines.decoded_size(file)
-        layout = first if file is files[0] else _examine(file, options) if size > formats.PART_BYTES else None
-        for span in lines.byte_ranges(file, layout.encoding) if layout else [None]:
-            pieces.append(TextPiece(file, span[1] - span[0] if span else size, options, model, layout, span))
-    notes = [*first.header.notes, *lines.uncut_notes(pieces)]
-    if first.encoding == "cp1252" and options.encoding is None:
-        notes.append(f"Read {files[0].name} as Windows-1252; if its letters look wrong, pass --encoding.")
-    schema = pa.schema(dict.fromkeys(first.columns, pa.string()))
-    return formats.Opened(pieces, {files[0].name: schema}, notes, first.header.row_labels)
+        layout = first if file is files[0] else _examine(file, request) if size > formats.PART_BYTES else None
+        for span, span_size in (lines.spans(file, layout.encoding) if layout else {None: size}).items():
+            pieces.append(TextPiece(file, span_size, request, model, layout, span))
+    notes = [
+        *first.header.notes,
+        *lines.uncut_notes(pieces),
+        *lines.encoding_notes(files[0], first.encoding, request.options.encoding),
+    ]
+    schemas = {files[0].name: pa.schema(dict.fromkeys(first.header.columns, pa.string()))}
+    return formats.Opened(pieces, schemas, notes, first.header.row_labels, first.dialect.separator)
 
 
-def _records(text: str | Iterator[str], separator: str, strict: bool = False) -> Iterator[list[str]]:
-    source = io.StringIO(text, newline="") if isinstance(text, str) else text
-    if separator == " ":
-        source = (line.strip() + "\n" for line in source)
-    return csv.reader(source, delimiter=separator, skipinitialspace=True, strict=strict)
-
-
-def _sample(text: str, separator: str, size: int) -> tuple[list[list[str]], list[int]]:
-    """The first rows, and the position in the text at which each starts."""
-    stream = io.StringIO(text, newline="")
-    rows, starts = [], [0]
-    with suppress(csv.Error):  # A cell too long for Python's parser ends the sample, not the file.
-        for row in islice(_records(iter(stream.readline, ""), separator), size):
-            rows.append(row)
-            starts.append(stream.tell())
-    return rows, starts
-
-
-def _find_separator(text: str) -> str:
-    if declared := re.match(r"sep=(.)\r?$", text, re.M):
-        return declared[1]
-
-    def agreement(separator: str) -> float:
-        """The share of the rows that split into the usual number of cells, if that is more than one."""
-        rows = [row for row in _sample(text, separator, 50)[0] if any(map(str.strip, row))]
-        if separator == " " and not all(any(map(looks_like_number, row)) for row in rows[1:]):
-            return 0
-        width, count = Counter(map(len, reversed(rows))).most_common(1)[0] if rows else (0, 0)
-        return count / len(rows) if width > 1 else 0
-
-    best = max((mark for mark in _SEPARATORS if mark in text), key=agreement, default=",")
-    return best if agreement(best) else " " if agreement(" ") > 0.6 else ","
-
-
-def _examine(file: File, options: ReadOptions, reach: int = lines.HEAD_BYTES) -> Layout:
-    text, encoding = lines.read_head(file, options.encoding, reach)
-    if text.count("\0") > len(text) / 20 or text.startswith(("PK\x03\x04", "\x1f")):
-        raise InputError(
-            f"{file.name} is not a text table. Give it its format's extension, such as .xlsx or .csv.gz; "
-            "for UTF-16 without a byte-order mark, pass --encoding utf-16-le."
+def _examine(file: File, request: Request) -> Layout:
+    options = request.options
+    encoding = options.encoding or lines.encoding_of(file)
+    head = lines.read_head(file, encoding)
+    if head.text.count(0) > len(head.text) / 20 or head.text.startswith((b"PK\x03\x04", b"\x1f")):
+        raise unread_format(
+            file.name, f"a binary file (or UTF-16 that needs {mention('encoding', 'utf-16-le')})"
         )
-    separator = options.separator or _find_separator(text)
-    rows, starts = _sample(text, separator, grid.SAMPLE_ROWS + (options.header_row or 0))
-    if options.separator is None and separator == "," and _may_be_one_column(rows):
+    n_rows = grid.SAMPLE_ROWS + (options.header_row or 0)
+    dialect = (
+        Dialect(options.separator) if options.separator else find_dialect(_first_lines(head.text, n_rows))
+    )
+    sample = list(islice(dialect.rows(head.text), n_rows))
+    rows = [row for row, _ in sample]
+    formats.refuse_too_wide(max(map(len, rows), default=0), file.name)
+    if options.separator is None and dialect.separator == "," and _may_be_one_column(rows):
         raise InputError(
-            f"{file.name} may be one column with decimal commas, or two columns. "
-            "Pass --separator ';' for the former, or --separator comma for the latter."
+            f"{file.name} may be one column with decimal commas, or two columns. Pass "
+            f"{mention('separator', ';')} for the former, or {mention('separator', 'comma')} for the latter."
         )
-    header = grid.find_header(rows, options.header_row, file.name)
-    preamble = len(text[: starts[header.first_data_row]].encode())
-    padded = separator == " " or re.search(f'{re.escape(separator)} +"[^"]', text) is not None
-    return Layout(encoding, separator, header, preamble, padded)
+    if options.header_row is None and _starts_with_its_size(rows, head, file):
+        rows[0] = ["size"]  # a title, as far as the table goes
+    header = grid.find_header(rows, options.header_row, request.markers, file.name)
+    return Layout(encoding, dialect, header, sample[header.first_row - 1][1] if header.first_row else 0)
 
 
 def _may_be_one_column(rows: list[list[str]]) -> bool:
@@ -159,63 +111,87 @@ def _may_be_one_column(rows: list[list[str]]) -> bool:
     return len(first) == 1 and bool(split) and all(re.fullmatch(r"-?\d+,\d+", ",".join(row)) for row in split)
 
 
-def _without_last_lines(block: bytes, count: int, separator: str) -> bytes:
-    # Before parsing, as a footer need not have the table's number of cells.
-    for _ in range(count):
-        block = block.rstrip(b" \t\r\n" + separator.encode())
-        block = block[: max(block.rfind(b"\n"), block.rfind(b"\r")) + 1]
-    return block
+def _starts_with_its_size(rows: list[list[str]], head: lines.Block, file: File) -> bool:
+    """Whether the first line is "rows columns", which in a table of two columns looks like a row."""
+    if len(rows) < grid.FEWEST_ROWS or rows[0][1:] != ["2"] or not rows[0][0].isdecimal():
+        return False
+    count, n_lines = int(rows[0][0]), len(head.text.strip().splitlines()) - 1
+    if head.is_last:
+        return count == n_lines
+    estimate = n_lines * lines.decoded_size(file) / len(head.text)
+    return 0.8 < count / estimate < 1.25 and all(row[1:] != ["2"] for row in rows[1:])
 
 
-def _parse(block: bytes, layout: Layout, file: str) -> pa.Table:
-    names, separator = layout.header.names, layout.separator
-    # An unclosed quote swallows the rows after it without a sign, unless a known row must come last.
-    block += f'\n"{_END}"{separator * (len(names) - 1) if separator != " " else ""}\n'.encode()
-    rows = None if layout.padded else _parse_regular(block, names, separator)
-    if rows is None:
-        rows = _parse_irregular(block, names, separator, file)
-    if not rows.num_rows or rows.column(0)[-1].as_py() != _END:
-        raise _unclosed_quote(file)
-    return rows.slice(0, rows.num_rows - 1)
+def _first_lines(text: bytes, count: int) -> bytes:
+    stream = io.TextIOWrapper(io.BytesIO(text), "latin-1", newline="")
+    return text[: sum(map(len, islice(stream, count)))]
 
 
-def _parse_regular(block: bytes, names: list[str], separator: str) -> pa.Table | None:
-    """Arrow's fast parser, for a block whose rows all have one cell per column."""
+def _without_first_lines(text: bytes, count: int) -> bytes:
+    return text[len(_first_lines(text, count)) :]
+
+
+def _without_footer(text: bytes, dialect: Dialect, footer_rows: int | None) -> tuple[bytes, int]:
+    """And how many rows the footer has. It goes before parsing, as it need not have the table's width."""
+    starts: list[int] = []
+
+    def upwards() -> Iterator[list[str]]:
+        end = len(text)
+        line_end = b"\n" if b"\n" in text else b"\r"
+        while end > 0:
+            start = text.rfind(line_end, 0, end - 1) + 1
+            line, end = text[start:end], start
+            if footer_rows is None and line.count(b'"') % 2:  # the end of a cell of several lines
+                return
+            starts.append(start)
+            yield next(dialect.rows(line), ([], 0))[0]
+
+    height, n_rows = footer.find_footer(upwards(), footer_rows)
+    return text[: starts[height - 1]] if height else text, n_rows
+
+
+def _parse(text: bytes, layout: Layout, file: str, is_first: bool) -> pa.Table:
+    names, separator = layout.header.names, layout.dialect.separator
     try:
-        return pyarrow.csv.read_csv(
-            pa.BufferReader(block),
-            pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=len(block) + 1),
-            pyarrow.csv.ParseOptions(delimiter=separator, newlines_in_values=True),
-            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False),
+        text = layout.dialect.standard(text) or b"\n"
+    except UnclosedQuote as quote:
+        line = f"Line {layout.lines_above + quote.line + 1:,}" if is_first else "A line"
+        raise InputError(
+            f'{line} of {file} has a cell that opens with a quote (") and does not close: {quote.text!r}. '
+            "Close the quote or remove it."
+        ) from None
+    misfits: list[pyarrow.csv.InvalidRow] = []
+
+    def judge(row: pyarrow.csv.InvalidRow) -> str:
+        if not row.text.strip(f' \t"{separator}'):
+            return "skip"
+        misfits.append(row)
+        return "error"
+
+    try:
+        rows = pyarrow.csv.read_csv(
+            pa.BufferReader(text),
+            pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=len(text) + 1),
+            pyarrow.csv.ParseOptions(delimiter=separator, newlines_in_values=True, invalid_row_handler=judge),
+            pyarrow.csv.ConvertOptions(
+                column_types=dict.fromkeys(names, pa.string()),
+                check_utf8=False,
+                null_values=[""],
+                strings_can_be_null=True,
+            ),
         )
-    except pa.ArrowInvalid:
-        return None
-
-
-def _parse_irregular(block: bytes, names: list[str], separator: str, file: str) -> pa.Table:
-    """Python's parser, which allows padding and lets each odd row be judged."""
-    rows, width = [], len(names)
-    try:
-        for row in _records(block.decode(), separator):
-            if row[:1] == [_END]:
-                row = [_END] * width
-            elif _END in "".join(row[-2:]):
-                raise _unclosed_quote(file)
-            elif not any(map(str.strip, row)):
-                continue
-            if len(row) < width or any(map(str.strip, row[width:])):
-                raise InputError(
-                    f"The row {separator.join(row)[:80]!r} of {file} has {len(row)} cell(s), but the table "
-                    f"has {width} columns. Mend the row, quoting any text that holds {separator!r}; if it is "
-                    "a footer, pass --footer-rows; if the columns are wrong, --separator or --header-row."
-                )
-            rows.append(row[:width])
-    except csv.Error:
-        raise _unclosed_quote(file) from None
-    return pa.table([pa.array(cells, pa.string()) for cells in zip(*rows, strict=True)], names=names)
-
-
-def _unclosed_quote(file: str) -> InputError:
-    return InputError(
-        f'{file} has a cell that opens with a quote (") and does not close. Close the quote or remove it.'
+    except pa.ArrowInvalid as error:
+        if not misfits:
+            raise InputError(f"Cannot read {file} as a text table: {error}") from None
+        if (shorter := layout.dialect.without_surplus(len(names), text)) != text:
+            return _parse(shorter, layout, file, is_first)
+        raise InputError(
+            f"The row {misfits[0].text[:80]!r} of {file} has {counted(misfits[0].actual_columns, 'cell')}, "
+            f"but the table has {len(names)} columns. Mend the row, quoting any text that holds "
+            f"{separator!r}; if it is a footer, pass {mention('footer_rows')}; if the columns are wrong, "
+            f"{mention('separator')} or {mention('header_row')}."
+        ) from None
+    may_be_padded = not text.isascii() or any(
+        mark.encode() in text for mark in set(f'{BLANKS}\t"') - {separator}
     )
+    return grid.tidy(grid.trimmed(rows) if may_be_padded else rows, layout.header, file)
