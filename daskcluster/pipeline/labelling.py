@@ -1,5 +1,6 @@
 """The pass that gives every row its published id, and adds up the clusters' profiles on the way."""
 
+from collections.abc import Sequence
 from functools import partial, reduce
 from typing import NamedTuple
 
@@ -9,7 +10,7 @@ from daskcluster.algorithms.model import Model
 from daskcluster.errors import InputError
 from daskcluster.profiles.digest import Digest, make_digest
 from daskcluster.storage.folder import Folder
-from daskcluster.tables.labels.labelling import LabelledRows, Labeller, digest_labels
+from daskcluster.tables.labels.labelling import Extra, LabelledRows, Labeller, digest_labels
 from daskcluster.tables.labels.options import LabelOptions
 from daskcluster.tables.labels.writing import Written, write_labels
 from daskcluster.tables.passes.dataset import Dataset
@@ -21,6 +22,7 @@ class Labelled(NamedTuple):
     digest: Digest
     written: Written | None  # if the labels went to a folder
     labels: np.ndarray | None  # if they did not, and the table is in memory
+    extra: Sequence[Extra] = ()
 
 
 def label_table(
@@ -30,16 +32,17 @@ def label_table(
     ids: np.ndarray,
     options: LabelOptions,
     folder: Folder | None,
+    extra: Sequence[Extra] = (),
 ) -> Labelled:
     """`label` gives the model's cluster numbers, and `ids` has the published id of each."""
     label = partial(_with_ids, label, ids)
     digest = partial(_digest, model.centers, model.metric, ids)
     if folder is None:
         whole, labels = digest_labels(data, label, digest, _merge, collect=data.table.in_memory)
-        return Labelled(data, label, whole, None, labels)
-    written = write_labels(data, label, folder.url, options, digest, _merge)
+        return Labelled(data, label, whole, None, labels, extra)
+    written = write_labels(data, label, folder.url, options, digest, _merge, extra)
     require_arrived(written, data, folder)
-    return Labelled(data, label, written.digest, written, None)
+    return Labelled(data, label, written.digest, written, None, extra)
 
 
 def require_arrived(written: Written, data: Dataset, folder: Folder) -> None:

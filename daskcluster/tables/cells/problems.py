@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from daskcluster.errors import InputError
 from daskcluster.tables.cells.spelling import looks_like_number
+from daskcluster.wording import mention
 
 
 class Cell(NamedTuple):
@@ -22,7 +23,7 @@ def first_cell(column: pa.ChunkedArray, mask: np.ndarray) -> Cell:
 
 
 class BadCell(InputError):
-    """`problem` is one of word, infinite, missing, weight and length."""
+    """`problem` is one of word, vector, infinite, missing, weight and length."""
 
     def __init__(self, problem: str, column: str, cell: Cell, place: str | None = None) -> None:
         self.problem, self.column, self.cell, self.place = problem, column, cell, place
@@ -33,25 +34,32 @@ class BadCell(InputError):
 
 
 def _message(problem: str, column: str, value: str, place: str) -> str:
+    leave_out = f"leave the column out with {mention('exclude')}"
+    if problem == "vector":
+        return (
+            f"Column {column!r} holds vectors, but {value!r} in {place} is none. Correct it, or {leave_out}."
+        )
     if problem == "missing":
         return (
             f"Column {column!r} has a missing value in {place}. "
-            "Pass --missing mean to fill such cells, or --missing drop to leave their rows out."
+            f"Pass {mention('missing', 'mean')} to fill such cells, or {mention('missing', 'drop')} to leave "
+            "their rows out."
         )
     if problem == "weight":
         return (
             f"The weight column {column!r} holds {repr(value) if value else 'nothing'} in {place}. "
-            "A weight must be a number, 0 or more; --missing drop leaves out the rows that have none."
+            f"A weight must be a number, 0 or more; {mention('missing', 'drop')} leaves out the rows "
+            "that have none."
         )
     if problem == "length":
         return (
             f"Column {column!r} holds a vector of another length than the rest in {place}: {value}. "
-            "Give all vectors one length, or leave the column out with --exclude."
+            f"Give all vectors one length, or {leave_out}."
         )
     what = "is not finite" if problem == "infinite" else "is not a number"
     if problem == "word" and looks_like_number(value):
-        what = "does not have the decimal mark of the rest (see --decimal)"
+        what = "does not have the decimal mark of the rest"
     return (
         f"Column {column!r} holds numbers, but {value!r} in {place} {what}. Correct the cell, "
-        f"pass --na-values={value!r} if it means missing, or leave the column out with --exclude."
+        f"pass {mention('na_values', value)} if it means missing, or {leave_out}."
     )

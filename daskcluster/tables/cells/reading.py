@@ -9,8 +9,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from daskcluster.tables.arrow import is_text, plain_array, to_numpy
-from daskcluster.tables.cells.spelling import MISSING_WORDS, parse_numbers
+from daskcluster.tables.arrow import from_numpy, is_text, plain_array, to_numpy
+from daskcluster.tables.cells.spelling import DAYS, MISSING_WORDS, SECONDS_A_DAY, parse_numbers
+
+_TICKS_A_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 
 
 class Numbers(NamedTuple):
@@ -26,6 +28,9 @@ def read_numbers(column: pa.ChunkedArray | pa.Array, markers: Sequence[str]) -> 
     array, words, units = plain_array(column), None, frozenset({""})
     if pa.types.is_decimal(array.type) or pa.types.is_null(array.type):
         array = array.cast(pa.string())  # By way of text, a decimal rounds once, and a whole one not at all.
+    if pa.types.is_duration(array.type):
+        days = to_numpy(array.cast(pa.int64())) / (_TICKS_A_SECOND[array.type.unit] * SECONDS_A_DAY)
+        array, units = from_numpy(days, to_numpy(array.is_valid())), frozenset({DAYS})
     if is_text(array.type):
         array, words, units = parse_numbers(array, markers)
     values = to_numpy(array)

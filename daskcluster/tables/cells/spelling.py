@@ -8,14 +8,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from daskcluster.errors import InputError
-from daskcluster.tables.arrow import from_numpy, null_where, plain_array, to_numpy
-from daskcluster.tables.names import names_an_identifier
+from daskcluster.tables.arrow import from_numpy, null_where, to_numpy
 
 # In lower case. The second group could also be someone's category, so it counts among numbers only.
 MISSING_WORDS = frozenset({"", "na", "n/a", "n.a.", "nan", "null", "<na>", "#n/a", "#na", "\\n", "(null)"})
 MISSING_NUMBERS = MISSING_WORDS | {
-    *("none", "nil", "missing", "unknown", "-nan", "-", "--", "\u2013", "\u2014", "?", "."),
+    *("none", "nil", "missing", "unknown", "-nan", "-", "--", "\u2013", "\u2014", "?", ".", "..", "...", ":"),
     *("#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"),
 }
 
@@ -30,95 +28,42 @@ _PARTS = (
     rf"^(?P<open>\(?)(?P<sign>[-+]?)(?:(?P<currency>{_CURRENCY}) ?)?(?P<inner>-?)"
     rf"(?P<digits>{_DIGITS}|(?i:inf|infinity))(?: ?(?P<unit>{_UNIT}))?(?P<close>[-)]?)$"
 )
-_GAPS = " \u00a0\u202f'\u2019"
+_DURATION = (
+    r"^(?P<days>-?\d+) days?(?:,? \+?(?P<hours>\d\d?):(?P<minutes>\d\d):(?P<seconds>\d\d(?:\.\d+)?))?$"
+)
+DAYS = "days"  # the unit of every duration
+SECONDS_A_DAY = 86_400
+# What a statistical office writes after a value, such as e for estimated, or p for provisional.
+# A lone s is for seconds.
+_FLAGS = "[bcdefnpruz]|[bcdefnpr][defnprsuz]|[bcde][def][nprsu]"
+FLAGGED = rf"(\d) (?:{_FLAGS})$"
+GAPS = " \u00a0\u202f'\u2019"
 
 
 def _spelled_with(decimal: str) -> str:
     """Numbers with this decimal mark, their thousands set apart by the other mark, a gap or nothing."""
+    after = f"(?:{_AFTER}| (?:{_FLAGS}))"
     group = "," if decimal == "." else "."
-    whole = rf"(?:\d+|[1-9]\d{{0,2}}(?:[{group}{_GAPS}]\d{{3}})+|[1-9]\d?(?:[{group}]\d\d)+[{group}]\d{{3}})"
-    return rf"^{_BEFORE}(?:{whole}(?:[{decimal}]\d*)?|[{decimal}]\d+)(?:[eE][-+]?\d+)?{_AFTER}$"
+    whole = rf"(?:\d+|[1-9]\d{{0,2}}(?:[{group}{GAPS}]\d{{3}})+|[1-9]\d?(?:[{group}]\d\d)+[{group}]\d{{3}})"
+    return rf"^{_BEFORE}(?:{whole}(?:[{decimal}]\d*)?|[{decimal}]\d+)(?:[eE][-+]?\d+)?{after}$"
 
 
-_SPELLED = {mark: _spelled_with(mark) for mark in ".,"}
-_ANY_SPELLING = re.compile("|".join(_SPELLED.values()))
+SPELLED = {mark: _spelled_with(mark) for mark in ".,"}
+_ANY_SPELLING = re.compile("|".join(SPELLED.values()))
 
 
 def looks_like_number(cell: str) -> bool:
     return _ANY_SPELLING.match(cell) is not None
 
 
-def with_decimal_points(rows: pa.Table, decimal: str | None, separator: str, file: str) -> pa.Table:
-    """Rewrite the columns of numbers with a decimal point and no marks between thousands.
-
-    A column's own cells decide its mark (1,5 or 1,234.5), else the other columns do. If only cells
-    such as 1,234 are there to judge by, the user must say.
-    """
-    names = [name for name in rows.column_names if not names_an_identifier(name, whole_numbers=True)]
-    marked = {name for name in names if _may_contain(rows[name], f",{_GAPS}")}
-    votes = {name: vote for name in names if name in marked and (vote := _vote(rows[name]))}
-    # Between semicolons, 1.234 may be a European thousand; elsewhere it needs a comma nearby to be one.
-    if not votes and separator != ";" and decimal != ",":
-        return rows
-    for name in names:
-        if name not in marked and _may_contain(rows[name], ".") and (vote := _vote(rows[name])):
-            votes[name] = vote
-    certain = {vote.mark for vote in votes.values()} - {None}
-    for name, vote in votes.items():
-        mark = vote.mark or decimal or (next(iter(certain)) if len(certain) == 1 else None)
-        if mark == "," and decimal == ".":
-            continue
-        if mark == "," and decimal is None and separator == "," and "." in certain:
-            raise InputError(
-                f"Column {name!r} of {file} has commas between digits, while others have decimal points. "
-                "Pass --decimal comma if it holds numbers, or --decimal point if it holds text such as lists."
-            )
-        if mark is None and vote.doubtful is not None:
-            raise InputError(
-                f"Column {name!r} of {file} holds {vote.doubtful!r}, which may have decimals or thousands. "
-                "Say which mark starts the decimals: --decimal point or --decimal comma."
-            )
-        if mark == "," or name in marked:
-            rows = rows.set_column(
-                rows.schema.get_field_index(name), name, _respelled(rows[name], mark or ".")
-            )
-    return rows
-
-
-def _respelled(column: pa.ChunkedArray, decimal: str) -> pa.ChunkedArray:
-    groups = f"[{',' if decimal == '.' else '.'}{_GAPS}](\\d)"
-    pointed = pc.replace_substring(pc.replace_substring_regex(column, groups, r"\1"), ",", ".")
-    return pc.if_else(pc.match_substring_regex(column, _SPELLED[decimal]), pointed, column)
-
-
-class _Vote(NamedTuple):
-    mark: str | None
-    doubtful: str | None
-
-
-def _vote(column: pa.ChunkedArray) -> _Vote | None:
-    """The decimal mark that a column's cells point to; None if most of them are not numbers."""
-    cells = plain_array(column).drop_null()
-    point, comma = (to_numpy(pc.match_substring_regex(cells, _SPELLED[mark])) for mark in ".,")
-    numbers = np.count_nonzero(point | comma)
-    if 2 * numbers <= len(cells) and 2 * numbers <= len(cells) - is_missing(cells, MISSING_NUMBERS).sum():
-        return None
-    points, commas = np.count_nonzero(point & ~comma), np.count_nonzero(comma & ~point)
-    doubtful = np.flatnonzero(point & comma & to_numpy(pc.match_substring_regex(cells, "[.,]")))
-    if bool(points) != bool(commas) or (points and not len(doubtful)):
-        return _Vote("." if points >= commas else ",", None)
-    return _Vote(None, cells[int(doubtful[0])].as_py() if len(doubtful) else None)
-
-
-def _may_contain(column: pa.ChunkedArray, characters: str) -> bool:
-    """A quick look for each character's first byte, which spares clean columns every regular expression."""
-    texts = [bytes(chunk.buffers()[2] or b"") for chunk in column.chunks]
-    return any(character.encode()[0] in text for text in texts for character in characters)
-
-
-def is_missing(cells: pa.Array, words: frozenset[str]) -> np.ndarray:
-    known = pa.array([*words, None], cells.type)
-    return to_numpy(pc.is_in(pc.utf8_lower(cells), value_set=known))
+def without_missing(cells: pa.Array, markers: Sequence[str]) -> pa.Array:
+    """The cells trimmed, with null for each that stands for a missing number."""
+    cells = pc.utf8_trim_whitespace(cells)
+    words = pa.array([*MISSING_NUMBERS, *(marker.strip().lower() for marker in markers)], cells.type)
+    missing = pc.is_in(pc.utf8_lower(cells), value_set=words)
+    if pc.any(pc.starts_with(cells, ":")).as_py():
+        missing = pc.or_(missing, pc.match_substring_regex(cells, f"^: (?:{_FLAGS})$"))
+    return null_where(missing, cells)
 
 
 class Parsed(NamedTuple):
@@ -133,12 +78,13 @@ def parse_numbers(cells: pa.Array, markers: Sequence[str]) -> Parsed:
         return Parsed(numbers)
     # Slower from here on, so each distinct cell is looked at once.
     encoded = cells.dictionary_encode()
-    distinct = pc.utf8_trim_whitespace(encoded.dictionary)
-    missing = is_missing(distinct, MISSING_NUMBERS.union(marker.strip().lower() for marker in markers))
-    distinct = null_where(from_numpy(missing), distinct)
+    distinct = without_missing(encoded.dictionary, markers)
+    missing = to_numpy(distinct.is_null())
     numbers, units = plain_numbers(distinct), frozenset({""})
     if numbers is None:
         numbers, units = _undress(distinct)
+        if numbers.null_count > distinct.null_count and (days := _days(distinct)) is not None:
+            numbers, units = pc.coalesce(days, numbers.cast(pa.float64(), safe=False)), units | {DAYS}
     words = from_numpy(to_numpy(numbers.is_null()) & ~missing).take(encoded.indices)
     mask = to_numpy(words.fill_null(False) if words.null_count else words)
     return Parsed(numbers.take(encoded.indices), mask if mask.any() else None, units)
@@ -160,15 +106,28 @@ def _undress(cells: pa.Array) -> tuple[pa.Array, frozenset[str]]:
     return pc.if_else(negative, pc.negate(sizes), sizes), frozenset(units.unique().to_pylist())
 
 
+def _days(cells: pa.Array) -> pa.Array | None:
+    """Durations as pandas and Python write them, in days; null for other cells, or None if all are such."""
+    found = pc.match_substring_regex(cells, _DURATION)
+    if not found.true_count:
+        return None
+    fields = pc.extract_regex(pc.if_else(found, cells, None), _DURATION).flatten()
+    days, hours, minutes, seconds = (
+        to_numpy(pc.utf8_lpad(field, 1, "0").cast(pa.float64()).fill_null(0)) for field in fields
+    )
+    total = (((days * 24 + hours) * 60 + minutes) * 60 + seconds) / SECONDS_A_DAY
+    return from_numpy(total, to_numpy(found.fill_null(False)))
+
+
 def plain_numbers(cells: pa.Array) -> pa.Array | None:
     """The cells as int64 or else float64, if all are written as a program would write them."""
     for kind in (pa.int64(), pa.float64()):
-        # Arrow reads 0x1F as an integer, but in a table that is a code.
-        if kind == pa.int64() and _may_contain(pa.chunked_array([cells]), ".xX"):
-            continue
         try:
             cells[:64].cast(kind)  # A cast that fails costs far more per cell than one that succeeds.
-            return cells.cast(kind)
+            numbers = cells.cast(kind)
         except pa.ArrowInvalid:
             continue
+        # Arrow reads 0x1F as an integer, but in a table that is a code.
+        if kind == pa.float64() or not any(pc.starts_with(cells, start).true_count for start in ("0x", "0X")):
+            return numbers
     return None

@@ -5,13 +5,12 @@ from functools import partial
 from itertools import accumulate
 from typing import NamedTuple, TypeVar
 
-import dask
 import numpy as np
 import pyarrow as pa
 
+from daskcluster.engine.scheduling import compute
 from daskcluster.tables.arrow import from_numpy
-from daskcluster.tables.features.encoding import Features
-from daskcluster.tables.passes.chunks import read_blocks
+from daskcluster.tables.passes.chunks import Reading, read_blocks
 from daskcluster.tables.passes.dataset import Dataset, needed_schema
 from daskcluster.tables.sources.table import Part, PendingPart
 from daskcluster.tables.tasks import merged, over_parts
@@ -21,6 +20,15 @@ NO_CLUSTER = -1
 D = TypeVar("D")
 # Given features and the position of the first among the fitted rows: their clusters and distances.
 Labeller = Callable[[np.ndarray, int], tuple[np.ndarray, np.ndarray]]
+
+
+class Extra(NamedTuple):
+    """A further column of the labels, after the cluster and the distance."""
+
+    name: str
+    type: pa.DataType
+    # Given the features, clusters and distances of labelled rows: their values. Runs on the workers.
+    values: Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray | pa.Array]
 
 
 class LabelledRows(NamedTuple):
@@ -38,6 +46,7 @@ class LabelledBatch(NamedTuple):
     """A batch of rows. The arrays cover those that `kept` marks, or all if it is None."""
 
     rows: pa.Table
+    parsed: pa.Table  # the same, with the features' text read as numbers
     start: int
     kept: np.ndarray | None
     values: np.ndarray
@@ -49,6 +58,15 @@ class LabelledBatch(NamedTuple):
         places = np.arange(len(self.values)) if self.kept is None else np.flatnonzero(self.kept)
         rows = self.rows if self.kept is None else self.rows.filter(from_numpy(self.kept))
         return LabelledRows(rows, self.values, self.weights, self.labels, self.distances, self.start + places)
+
+    def column(self, values: np.ndarray | pa.Array) -> pa.Array:
+        """The values of the labelled rows, with null for each of the others."""
+        array = (
+            from_numpy(values)
+            if isinstance(values, np.ndarray) and values.dtype.kind in "biuf"
+            else pa.array(values)
+        )
+        return array if self.kept is None else array.take(from_numpy(np.cumsum(self.kept) - 1, self.kept))
 
     def per_row(self, array: np.ndarray, filler: float) -> np.ndarray:
         """One of the arrays with an entry for every row."""
@@ -75,13 +93,13 @@ def places(data: Dataset) -> list[tuple[Part | PendingPart, Place]]:
 
 
 def label_part(
-    part: Part, place: Place, schema: pa.Schema, features: Features, label: Labeller
+    part: Part, place: Place, schema: pa.Schema, reading: Reading, label: Labeller
 ) -> Iterator[LabelledBatch]:
     start, fitted_start = place.start, place.fitted_start
-    for rows, (values, weights, kept) in read_blocks(part, 0, place.length, schema, features):
+    for rows, parsed, (values, weights, kept) in read_blocks(part, 0, place.length, schema, reading):
         labels, distances = label(values, fitted_start) if len(values) else (np.empty(0), np.empty(0))
         labels, distances = labels.astype(np.int32, copy=False), distances.astype(np.float64, copy=False)
-        yield LabelledBatch(rows, start, kept, values, weights, labels, distances)
+        yield LabelledBatch(rows, parsed, start, kept, values, weights, labels, distances)
         start, fitted_start = start + rows.num_rows, fitted_start + len(values)
 
 
@@ -100,8 +118,8 @@ def digest_labels(
 ) -> tuple[D, np.ndarray | None]:
     """One pass that writes nothing: the digest of all rows and, with `collect`, their labels."""
     calls = [(part, partial(_digest_part, place, collect)) for part, place in places(data)]
-    results = over_parts("label", calls, data.table.schema, data.features, label, digest, merge)
-    (whole,), labels = merged(results, partial(_join, merge)).compute()
+    results = over_parts("label", calls, data.table.schema, data.reading, label, digest, merge)
+    (whole,), labels = compute(merged(results, partial(_join, merge)))[0]
     return whole, np.concatenate(labels) if collect else None
 
 
@@ -109,13 +127,13 @@ def collect_labels(data: Dataset, label: Labeller) -> np.ndarray:
     """Every row's label, brought to this process."""
     calls = [(part, partial(_labels_of_part, place)) for part, place in places(data)]
     schema = needed_schema(data.table, data.features)
-    return np.concatenate(dask.compute(*over_parts("label", calls, schema, data.features, label)))
+    return np.concatenate(compute(*over_parts("label", calls, schema, data.reading, label)))
 
 
 def _labels_of_part(
-    place: Place, part: Part, schema: pa.Schema, features: Features, label: Labeller
+    place: Place, part: Part, schema: pa.Schema, reading: Reading, label: Labeller
 ) -> np.ndarray:
-    batches = label_part(part, place, schema, features, label)
+    batches = label_part(part, place, schema, reading, label)
     return np.concatenate([batch.per_row(batch.labels, NO_CLUSTER) for batch in batches])
 
 
@@ -124,14 +142,14 @@ def _digest_part(
     collect: bool,
     part: Part,
     schema: pa.Schema,
-    features: Features,
+    reading: Reading,
     label: Labeller,
     digest: Callable[[LabelledRows], D],
     merge: Callable[[list[D]], D],
 ) -> tuple[list[D], list[np.ndarray]]:
     digests: list[D] = []
     labels = []
-    for batch in label_part(part, place, schema, features, label):
+    for batch in label_part(part, place, schema, reading, label):
         if len(batch.values):
             digests = merge_digests(merge, [digests, [digest(batch.labelled_only())]])
         if collect:

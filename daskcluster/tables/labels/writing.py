@@ -3,20 +3,29 @@
 import shutil
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 import pyarrow as pa
 from fsspec import AbstractFileSystem
 
+from daskcluster.engine.scheduling import compute
 from daskcluster.errors import InputError
-from daskcluster.storage.paths import atomic_write, locate, name_of, remove, remove_drafts, storage_errors
-from daskcluster.tables.arrow import from_numpy, is_vector, plain_array
-from daskcluster.tables.cells.spelling import parse_numbers
-from daskcluster.tables.features.encoding import Features
-from daskcluster.tables.labels.csv import csv_bytes
+from daskcluster.storage.paths import (
+    atomic_write,
+    locate,
+    make_folder,
+    name_of,
+    remove,
+    remove_drafts,
+    storage_errors,
+)
+from daskcluster.tables.arrow import is_text, is_vector, plain_array
+from daskcluster.tables.cells.notation import with_decimal_points
+from daskcluster.tables.labels.csv import csv_header, csv_rows
 from daskcluster.tables.labels.labelling import (
+    Extra,
     LabelledBatch,
     LabelledRows,
     Labeller,
@@ -27,10 +36,11 @@ from daskcluster.tables.labels.labelling import (
 )
 from daskcluster.tables.labels.options import FORMATS, LabelOptions
 from daskcluster.tables.names import find_columns
+from daskcluster.tables.passes.chunks import Reading
 from daskcluster.tables.passes.dataset import Dataset, needed_schema
 from daskcluster.tables.sources.table import Part
 from daskcluster.tables.tasks import merged, over_parts, tasks
-from daskcluster.wording import free_name, mention
+from daskcluster.wording import counted, free_name, mention
 
 _CSV_PARTS = ".labels.csv.parts"
 
@@ -41,6 +51,14 @@ class Written:
     cluster_column: str
     distance_column: str
     digest: Any
+    extra_columns: dict[str, str]  # the final name of each `Extra`
+    exact: str | None = None  # the file beside a labels.csv in which cells had to be escaped
+    notes: tuple[str, ...] = ()
+
+
+class _Done(NamedTuple):
+    digests: list[Any]
+    escaped: int  # cells
 
 
 @dataclass(frozen=True)
@@ -51,8 +69,10 @@ class _Plan:
     format: str
     read: pa.Schema
     written: pa.Schema
-    features: Features
+    reading: Reading
+    plain: frozenset[str]
     label: Labeller
+    extra: Sequence[Extra]
     digest: Callable[[LabelledRows], Any] | None
     merge: Callable[[list[Any]], Any] | None
 
@@ -64,6 +84,7 @@ def write_labels(
     options: LabelOptions | None = None,
     digest: Callable[[LabelledRows], Any] | None = None,
     merge: Callable[[list[Any]], Any] | None = None,
+    extra: Sequence[Extra] = (),
 ) -> Written:
     """Write labels.parquet or labels.csv into `folder`, in place of any that is there.
 
@@ -72,24 +93,54 @@ def write_labels(
     """
     options, table = options or LabelOptions(), data.table
     format = options.format_for(table.untyped)
-    kept = [field.name for field in table.schema if not is_vector(field.type)]
+    vectors = {name for name, notation in data.reading.notations.items() if notation == "vector"}
+    kept = [each.name for each in table.schema if not is_vector(each.type) and each.name not in vectors]
     if options.keep is not None:
         kept = find_columns(options.keep, table.schema.names, mention("keep"))
     # Databases and Spark do not tell Cluster from cluster.
     taken = {name.lower() for name in table.schema.names}
-    cluster, distance = free_name("cluster", taken), free_name("distance", taken)
-    kinds = {field.name: field.type for field in table.schema}
-    if format == "parquet":
-        kinds |= data.number_types
-    written = pa.schema({**{name: kinds[name] for name in kept}, cluster: pa.int32(), distance: pa.float64()})
-    needed = list(dict.fromkeys([*kept, *needed_schema(table, data.features).names]))
+    ours = {"cluster": pa.int32(), "distance": pa.float64(), **{each.name: each.type for each in extra}}
+    names = {name: free_name(name, taken) for name in ours}
+
+    def columns(number_types: dict[str, pa.DataType]) -> pa.Schema:
+        own = {name: number_types.get(name, table.schema.field(name).type) for name in kept}
+        return pa.schema(own | {names[name]: kind for name, kind in ours.items()})
+
+    needed = table.select(list(dict.fromkeys([*kept, *needed_schema(table, data.features).names])))
+    written = columns(data.number_types if format == "parquet" else {})
     fs, root = locate(folder)
-    read = table.schema if digest else table.select(needed)
-    plan = _Plan(fs, format, read, written, data.features, label, digest, merge)
+    root = root.rstrip("/")
+    plan = _Plan(
+        fs,
+        format,
+        table.schema if digest else needed,
+        written,
+        data.reading,
+        data.plain,
+        label,
+        extra,
+        digest,
+        merge,
+    )
     with storage_errors(name_of(fs, root), writing=True):
-        _clear(data, fs, root.rstrip("/"))
-    digests = _write(data, plan, root.rstrip("/"))
-    return Written(f"labels.{format}", cluster, distance, digests[0] if digests else None)
+        _clear(data, fs, root)
+    digests, escaped = _write(data, plan, root)
+    further = {each.name: names[each.name] for each in extra}
+    result = Written(
+        f"labels.{format}", names["cluster"], names["distance"], next(iter(digests), None), further
+    )
+    if not escaped:
+        return result
+    _write(
+        data,
+        replace(plan, format="parquet", read=needed, written=columns(data.number_types), digest=None),
+        root,
+    )
+    note = (
+        f"{counted(escaped, 'cell')} of labels.csv got a leading ', so that no spreadsheet runs a formula. "
+        "labels.parquet has the same rows unchanged; join on that."
+    )
+    return replace(result, exact="labels.parquet", notes=(note,))
 
 
 def _clear(data: Dataset, fs: AbstractFileSystem, root: str) -> None:
@@ -98,12 +149,12 @@ def _clear(data: Dataset, fs: AbstractFileSystem, root: str) -> None:
     for file in data.table.files:
         if f"{file.name}/".startswith(replaced):
             raise InputError(f"The labels would replace the input {file.name}. Choose another output folder.")
-    fs.makedirs(root, exist_ok=True)
+    make_folder(fs, root)
     for path in paths:
         remove(fs, path)
 
 
-def _write(data: Dataset, plan: _Plan, root: str) -> list[Any]:
+def _write(data: Dataset, plan: _Plan, root: str) -> _Done:
     fs, target = plan.fs, f"{root}/labels.{plan.format}"
     shares = places(data)
     folder = root if len(shares) == 1 else target if plan.format == "parquet" else f"{root}/{_CSV_PARTS}"
@@ -111,15 +162,14 @@ def _write(data: Dataset, plan: _Plan, root: str) -> list[Any]:
         [target] if len(shares) == 1 else [f"{folder}/part-{i:07}.{plan.format}" for i in range(len(shares))]
     )
     try:
-        with storage_errors(name_of(fs, target), writing=True):
-            fs.makedirs(folder, exist_ok=True)
+        make_folder(fs, folder)
         calls = [
             (part, partial(_write_part, path, place))
             for path, (part, place) in zip(paths, shares, strict=True)
         ]
-        digests = merged(over_parts("label", calls, plan), partial(merge_digests, plan.merge)).compute()
+        done: _Done = compute(merged(over_parts("label", calls, plan), partial(_join, plan.merge)))[0]
         if len(paths) > 1 and plan.format == "csv":
-            tasks("join", [partial(_concatenate, fs, paths, target)])[0].compute()
+            compute(*tasks("join", [partial(_concatenate, fs, paths, target)]))
         with storage_errors(name_of(fs, target), writing=True):
             remove(fs, f"{root}/{_CSV_PARTS}")
             remove_drafts(fs, root, "labels.")
@@ -130,42 +180,70 @@ def _write(data: Dataset, plan: _Plan, root: str) -> list[Any]:
         with suppress(Exception):
             remove(fs, target if folder == root else folder)
         raise
-    return list(digests)
+    return done
 
 
-def _write_part(path: str, place: Place, part: Part, plan: _Plan) -> list[Any]:
+def _join(merge: Callable[[list[Any]], Any] | None, parts: list[_Done]) -> _Done:
+    return _Done(merge_digests(merge, [part.digests for part in parts]), sum(part.escaped for part in parts))
+
+
+def _write_part(path: str, place: Place, part: Part, plan: _Plan) -> _Done:
     digests: list[Any] = []
-    with atomic_write(plan.fs, path) as file, _writer(file, plan, first=place.start == 0) as write:
-        for batch in label_part(part, place, plan.read, plan.features, plan.label):
-            write(_beside(batch, plan.written))
+    writer, escaped = _csv_writer if plan.format == "csv" else _parquet_writer, 0
+    with atomic_write(plan.fs, path) as file, writer(file, plan) as write:
+        for batch in label_part(part, place, plan.read, plan.reading, plan.label):
+            escaped += write(batch)
             if plan.digest and len(batch.values):
                 digests = merge_digests(plan.merge, [digests, [plan.digest(batch.labelled_only())]])
-    return digests
+    return _Done(digests, escaped)
 
 
-def _beside(batch: LabelledBatch, schema: pa.Schema) -> pa.Table:
-    columns = []
-    for field in list(schema)[:-2]:
-        column = batch.rows[field.name]
-        if column.type != field.type:
-            column = parse_numbers(plain_array(column), ()).numbers.cast(field.type, safe=False)
-        columns.append(column)
-    columns += [from_numpy(batch.per_row(array, 0), batch.kept) for array in (batch.labels, batch.distances)]
-    return pa.Table.from_arrays(columns, schema=schema)
+def _beside(batch: LabelledBatch, plan: _Plan, own: Callable[[pa.Field], pa.Array]) -> pa.Table:
+    """The input's columns as `own` gives them, and then ours."""
+    labelled = (batch.values, batch.labels, batch.distances)
+    extra = [each.values(*labelled) if len(batch.values) else pa.nulls(0, each.type) for each in plan.extra]
+    ours = [batch.column(values) for values in (batch.labels, batch.distances, *extra)]
+    return pa.Table.from_arrays([*map(own, list(plan.written)[: -len(ours)]), *ours], schema=plan.written)
 
 
 @contextmanager
-def _writer(file: IO[bytes], plan: _Plan, first: bool) -> Iterator[Callable[[pa.Table], object]]:
-    if plan.format == "csv":
-        file.write(csv_bytes(plan.written.empty_table(), header=first))
-        yield lambda rows: file.write(csv_bytes(rows, header=False))
-        return
+def _csv_writer(file: IO[bytes], plan: _Plan) -> Iterator[Callable[[LabelledBatch], int]]:
+    """Gives a function that writes a batch, and tells how many of its cells it escaped."""
+
+    def write(batch: LabelledBatch) -> int:
+        def own(field: pa.Field) -> pa.Array:
+            column, mark = batch.rows[field.name], plan.reading.notations.get(field.name)
+            if mark not in (".", ",") or field.name in plan.plain or not is_text(column.type):
+                return column
+            return with_decimal_points(plain_array(column), mark)
+
+        rows = _beside(batch, plan, own)
+        pieces = [*([] if batch.start else [csv_header(rows.column_names)]), csv_rows(rows, plan.plain)]
+        for piece in pieces:
+            file.write(piece.content)
+        return sum(piece.escaped for piece in pieces)
+
+    yield write
+
+
+@contextmanager
+def _parquet_writer(file: IO[bytes], plan: _Plan) -> Iterator[Callable[[LabelledBatch], int]]:
     import pyarrow.parquet as pq
+
+    def write(batch: LabelledBatch) -> int:
+        def own(field: pa.Field) -> pa.Array:
+            if batch.rows[field.name].type == field.type:
+                return batch.rows[field.name]
+            column = plain_array(batch.parsed[field.name])
+            return column.cast(field.type)
+
+        writer.write_table(_beside(batch, plan, own))
+        return 0
 
     # Measurements rarely repeat, so looking for a dictionary would take most of the time and save nothing.
     repeating = [field.name for field in plan.written if not pa.types.is_floating(field.type)]
     with pq.ParquetWriter(file, plan.written, use_dictionary=repeating, write_statistics=repeating) as writer:
-        yield writer.write_table
+        yield write
 
 
 def _concatenate(fs: AbstractFileSystem, paths: Sequence[str], target: str) -> None:

@@ -1,14 +1,21 @@
 """The tasks that turn rows of a part into features."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
-import dask
 import numpy as np
 import pyarrow as pa
 
+from daskcluster.engine.scheduling import compute
+from daskcluster.errors import InputError
+from daskcluster.tables.arrow import plain_array
+from daskcluster.tables.cells.notation import Habits, Notation, examine
+from daskcluster.tables.cells.parsing import parse
+from daskcluster.tables.cells.problems import BadCell, first_cell
 from daskcluster.tables.features.encoding import FeatureRows, Features
+from daskcluster.tables.passes.text_columns import text_names, with_columns
 from daskcluster.tables.sources import formats
 from daskcluster.tables.sources.files import changed
 from daskcluster.tables.sources.table import Part, PendingPart
@@ -23,30 +30,84 @@ class Span(NamedTuple):
     stop: int
 
 
-def read_blocks(
-    part: Part, begin: int, end: int, schema: pa.Schema, features: Features
-) -> Iterator[tuple[pa.Table, FeatureRows]]:
+@dataclass(frozen=True)
+class Reading:
+    """How the rows of one input become features."""
+
+    features: Features
+    notations: Mapping[str, Notation]  # of the columns of text that hold numbers or vectors
+
+    def parsed(self, rows: pa.Table, known: Mapping[str, pa.Array] | None = None) -> pa.Table:
+        """The rows with their text read as numbers and vectors. `known` columns have been read already."""
+        columns = {name: column for name, column in (known or {}).items() if name in self.notations}
+        for name in set(rows.column_names).intersection(self.notations).difference(columns):
+            notation = self.notations[name]
+            columns[name], strays = parse(plain_array(rows[name]), notation, markers_of(self.features, name))
+            if strays is not None:
+                raise BadCell(
+                    "vector" if notation == "vector" else "word", name, first_cell(rows[name], strays)
+                )
+        return with_columns(rows, columns)
+
+
+def markers_of(features: Features, column: str) -> Sequence[str]:
+    return features.na_values
+
+
+def numeric_columns(features: Features, names: Sequence[str]) -> list[str]:
+    """Those of `names` that the features read as numbers or vectors."""
+    columns, weight_column = features.find(names)
+    used = [name for each, name in zip(features.used, columns, strict=True) if each.kind != "category"]
+    return [*used, *filter(None, [weight_column])]
+
+
+def transform(
+    rows: pa.Table, features: Features, decided: Mapping[str, Notation] | None = None
+) -> FeatureRows:
+    """The features of raw rows. The notation of a column that is not `decided` is found from these rows."""
+    names = set(numeric_columns(features, rows.column_names)).intersection(text_names(rows.schema))
+    notations = {name: notation for name, notation in (decided or {}).items() if name in names}
+    evidence = {
+        name: examine(plain_array(rows[name]), markers_of(features, name)).evidence
+        for name in sorted(names.difference(notations))
+    }
+    for name, (notation, doubt) in Habits().decide(evidence).items():
+        if doubt:
+            raise InputError(doubt)
+        notations[name] = notation
+    return features.transform(Reading(features, notations).parsed(rows))
+
+
+class RowBlock(NamedTuple):
+    rows: pa.Table  # as the input has them
+    parsed: pa.Table
+    features: FeatureRows
+
+
+def read_blocks(part: Part, begin: int, end: int, schema: pa.Schema, reading: Reading) -> Iterator[RowBlock]:
     """Rows `begin` to `end` of a part with their features, in batches in which both are of bounded size."""
-    step = max(1, formats.PART_BYTES // features.row_bytes)
+    step = max(1, formats.PART_BYTES // reading.features.row_bytes)
     position = 0
     # To the part's end even when `end` is reached, as that is when a change to a file shows.
     for batch in part.read(schema):
         first, last = max(0, begin - position), min(batch.rows.num_rows, end - position)
+        whole = reading.parsed(batch.rows, batch.parsed) if first < last else batch.rows
         for start in range(first, last, step):
-            rows = batch.rows.slice(start, min(step, last - start))
-            yield rows, features.transform(rows)
+            rows, parsed = (each.slice(start, min(step, last - start)) for each in (batch.rows, whole))
+            yield RowBlock(rows, parsed, reading.features.transform(parsed))
         position += batch.rows.num_rows
     if position < end:
         raise changed(part.pieces[0].file.name)
 
 
 def read_chunk(
-    begin: int, end: int, length: int, part: Part, schema: pa.Schema, features: Features
+    begin: int, end: int, length: int, part: Part, schema: pa.Schema, reading: Reading
 ) -> tuple[np.ndarray, np.ndarray | None]:
+    features = reading.features
     values = np.empty((length, features.n_features), features.dtype)
     weights = np.empty(length) if len(schema) > len(features.used) else None
     start = 0
-    for _, block in read_blocks(part, begin, end, schema, features):
+    for _, _, block in read_blocks(part, begin, end, schema, reading):
         stop = start + len(block.values)
         if stop <= length:
             values[start:stop] = block.values
@@ -59,7 +120,7 @@ def read_chunk(
 
 
 def count_fitted(
-    spans: Sequence[Span], known: Sequence[int | None], schema: pa.Schema, features: Features
+    spans: Sequence[Span], known: Sequence[int | None], schema: pa.Schema, reading: Reading
 ) -> list[int]:
     """How many rows of each span have features, reading only the spans for which that is not `known`."""
     calls = [
@@ -67,9 +128,9 @@ def count_fitted(
         for (part, a, b), count in zip(spans, known, strict=True)
         if count is None
     ]
-    counts = iter(dask.compute(*over_parts("count", calls, schema, features)))
+    counts = iter(compute(*over_parts("count", calls, schema, reading)))
     return [next(counts) if count is None else count for count in known]
 
 
-def _count(begin: int, end: int, part: Part, schema: pa.Schema, features: Features) -> int:
-    return sum(len(block.values) for _, block in read_blocks(part, begin, end, schema, features))
+def _count(begin: int, end: int, part: Part, schema: pa.Schema, reading: Reading) -> int:
+    return sum(len(block.values) for _, _, block in read_blocks(part, begin, end, schema, reading))

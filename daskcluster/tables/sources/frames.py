@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from daskcluster.engine.inputs.source import is_lazy
+from daskcluster.engine.scheduling import compute, strings_unconverted
 from daskcluster.errors import InputError
 from daskcluster.tables.arrow import value_type
 from daskcluster.tables.names import match_columns
@@ -79,7 +80,7 @@ def as_arrow(frame: Any, wanted: Sequence[str] | None = None) -> pa.Table:
 def map_partitions(frame: "dd.DataFrame", label: Callable[..., "pd.Series"], *beside: object) -> "dd.Series":
     """A lazy Series of cluster ids, on the frame's own index and partitions."""
     # Else Dask would turn a column of vectors into text.
-    with dask.config.set({"dataframe.convert-string": False}):
+    with strings_unconverted():
         index = frame._meta.index
         meta = sys.modules["pandas"].Series([], index, np.int32, "cluster")
         return frame.map_partitions(label, *beside, meta=meta)
@@ -136,7 +137,7 @@ def _open_lazy(frame: Any) -> Table:
     # Only the rows can tell what a column of Python objects holds.
     if objects := [name for name, dtype in frame.dtypes.items() if dtype == np.dtype(object)]:
         partitions = frame[objects].to_delayed()
-        for schema in dask.compute(*map(dask.delayed(_schema_of), partitions)):
+        for schema in compute(*map(dask.delayed(_schema_of), partitions)):
             for field in schema:
                 kinds[field.name] = formats.common_type(kinds[field.name], field.type) or pa.large_string()
     parts = tuple(PendingPart(dask.delayed(_as_part)(partition)) for partition in frame.to_delayed())

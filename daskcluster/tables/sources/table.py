@@ -1,13 +1,16 @@
 """Many files as one table, cut into parts that a task can read."""
 
+import dataclasses
 import posixpath
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import pyarrow as pa
 from dask.delayed import Delayed
 
 from daskcluster.errors import InputError
+from daskcluster.tables.cells.notation import Habits
 from daskcluster.tables.names import match_columns
 from daskcluster.tables.sources import formats
 from daskcluster.tables.sources.files import File, Paths
@@ -26,6 +29,8 @@ class Batch:
     rows: pa.Table
     # For each run of rows: its file's name and its length.
     origins: tuple[tuple[str, int], ...]
+    # The columns of text that an earlier pass has parsed.
+    parsed: Mapping[str, pa.Array] = dataclasses.field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -36,13 +41,18 @@ class Part:
     def size(self) -> int:
         return sum(piece.size for piece in self.pieces)
 
-    def read(self, schema: pa.Schema) -> Iterator[Batch]:
-        """The part's rows with the columns and types of `schema`, a bounded batch at a time."""
+    def read(self, schema: pa.Schema, skipped: Counter[str] | None = None) -> Iterator[Batch]:
+        """The part's rows with the columns and types of `schema`, a bounded batch at a time.
+
+        Rows that are no data, such as titles, are counted in `skipped` by the reason.
+        """
         held: list[pa.Table] = []
         origins: list[tuple[str, int]] = []
         size, names = 0, schema.names
         for piece in self.pieces:
             for rows in piece.read(names):
+                if skipped is not None:
+                    skipped.update(formats.skipped_in(rows))
                 if rows.num_rows:
                     held.append(_conform(rows, schema, piece.file))
                     origins.append((piece.file.name, rows.num_rows))
@@ -72,15 +82,10 @@ class Table:
     row_labels: tuple[str, ...] = ()
     files: tuple[File, ...] = ()
     in_memory: bool = False
-
-    @property
-    def name(self) -> str:
-        """For messages."""
-        return self.files[0].name if self.files else "The table"
-
-    @property
-    def untyped(self) -> bool:
-        return bool(self.files) and self.files[0].untyped
+    name: str = "The table"  # for messages
+    untyped: bool = False  # whether its numbers come as text
+    habits: Habits = dataclasses.field(default_factory=Habits)
+    folder_keys: tuple[str, ...] = ()  # the columns that come from folders such as month=3
 
     def select(self, columns: Sequence[str]) -> pa.Schema:
         return pa.schema([self.schema.field(name) for name in columns])
@@ -97,11 +102,21 @@ def open_source(source: Source) -> Table:
     opened = source.open()
     files = source.files if isinstance(source, Files) else []
     schema = _common_schema(opened.schemas)
-    for field in _partition_fields(files):
-        if field.name not in schema.names:
-            schema = schema.append(field)
-    notes, row_labels = tuple(opened.notes), tuple(opened.row_labels)
-    return Table(_title(source.names), schema, _group(opened.pieces), notes, row_labels, tuple(files))
+    keys = [key for key in _partition_fields(opened.pieces) if key.name not in schema.names]
+    return Table(
+        _title(source.names),
+        pa.schema([*schema, *keys]),
+        _group(opened.pieces),
+        tuple(opened.notes),
+        tuple(opened.row_labels),
+        tuple(files),
+        name=source.names[0],
+        untyped=source.untyped,
+        habits=Habits(
+            source.request.options.decimal if isinstance(source, Files) else None, opened.separator
+        ),
+        folder_keys=tuple(key.name for key in keys) if files else (),
+    )
 
 
 def _title(names: Sequence[str]) -> str:
@@ -139,10 +154,10 @@ def _common_schema(schemas: dict[str, pa.Schema]) -> pa.Schema:
     return pa.schema(kinds)
 
 
-def _partition_fields(files: Sequence[File]) -> list[pa.Field]:
+def _partition_fields(pieces: Sequence[formats.Piece]) -> list[pa.Field]:
     values: dict[str, set[str]] = {}
-    for file in files:
-        for key, value in file.partition:
+    for piece in pieces:
+        for key, value in piece.file.partition:
             values.setdefault(key, set()).add(value)
     return [
         pa.field(key, pa.int64() if all(map(_is_integer, seen - {_HIVE_NULL})) else pa.string())

@@ -13,7 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from daskcluster.errors import DaskClusterError, InputError, UnreachableError
-from daskcluster.tables.labels.csv import csv_bytes
+from daskcluster.tables.labels.csv import csv_bytes, csv_rows
 from daskcluster.tables.labels.options import LabelOptions
 from daskcluster.tables.labels.writing import write_labels
 from daskcluster.tables.sources.table import open_table
@@ -69,8 +69,8 @@ def test_values_stay_as_they_were(save, load, label, tmp_path):
     written = write_labels(data, label, tmp_path / "csv")
     assert (tmp_path / "csv" / written.name).read_text().splitlines() == [
         "id,cluster,x,big,cluster_2,distance",
-        "0001,a,1.50,12345678901234567890,0,0",
-        "0002,b,NA,1,1,0",
+        "0001,a,1.50,12345678901234567890,0,0.0",
+        "0002,b,NA,1,1,0.0",
     ]
     written = write_labels(data, label, tmp_path / "pq", LabelOptions(format="parquet"))
     assert list(read(tmp_path / "pq", written).iloc[0]) == ["0001", "a", 1.5, "12345678901234567890", 0, 0]
@@ -87,7 +87,7 @@ def test_keep(save, load, label, tmp_path):
     }
     assert not (tmp_path / "labels.parquet").exists()
     with pytest.raises(InputError, match="Did you mean 'name'"):
-        LabelOptions(keep=["nane"]).check(data.table)
+        write_labels(data, label, tmp_path, LabelOptions(keep=["nane"]))
 
 
 def test_formulas_are_escaped_and_numbers_are_not():
@@ -101,7 +101,7 @@ def test_formulas_are_escaped_and_numbers_are_not():
 
 @given(st.lists(st.text('b1,;"\n\r\t =é\0', max_size=8).map("a{}".format), min_size=1, max_size=6))
 def test_any_text_survives_csv(cells):
-    text = csv_bytes(pa.table({"t": cells, "n": pa.nulls(len(cells))}), header=False).decode()
+    text = csv_rows(pa.table({"t": cells, "n": pa.nulls(len(cells))})).content.decode()
     assert list(csv.reader(io.StringIO(text, newline=""))) == [[cell, ""] for cell in cells]
 
 

@@ -107,9 +107,9 @@ def test_headers(text, names, values, save, load):
 @pytest.mark.parametrize(
     ("text", "message", "way_out", "values"),
     [
-        ("x;y\n1,234;5\n2,500;9\n", "'1,234'.*--decimal", {"decimal": "comma"}, [[1.234, 5], [2.5, 9]]),
-        ("x;y\n1.234;5\n950;9\n", "'1.234'.*--decimal", {"decimal": "comma"}, [[1234, 5], [950, 9]]),
-        ('x,y\n"1,234",5\n950,9\n', "'1,234'.*--decimal", {"decimal": "point"}, [[1234, 5], [950, 9]]),
+        ("x;y\n1,234;5\n2,500;9\n", "'1,234'.*decimal", {"decimal": "comma"}, [[1.234, 5], [2.5, 9]]),
+        ("x;y\n1.234;5\n950;9\n", "'1.234'.*decimal", {"decimal": "comma"}, [[1234, 5], [950, 9]]),
+        ('x,y\n"1,234",5\n950,9\n', "'1,234'.*decimal", {"decimal": "point"}, [[1234, 5], [950, 9]]),
         ("x\n1,5\n2,25\n", "one column.*separator", {"separator": ";"}, [[1.5], [2.25]]),
         ("n,x\na,5\nb,2\nTotal,7\n", "totals.*footer_rows=1", {"footer_rows": 1}, [[5], [2]]),
         ("n,x\na,5\nb,2\nTotal,3\n", "footer_rows=0", {"footer_rows": 0}, [[5], [2], [3]]),
@@ -225,7 +225,7 @@ def test_header_row_overrides_the_guess(save, load):
         ('x,note\n5,a\n2,"open\n3,b\n4,"again\n5,c\n', "Line 3 .*'2,\"open'"),
         ("x,y\n5,2\n3,4,9\n1,1\n7,7\n", "'3,4,9'.* 3 cell"),
         ("x;y\n1.5;2\n2.5;4\n3,5;1\n", "'3,5' in data row 3 .*decimal mark"),
-        ("x;y\n1,5;2\n2.5;4\n3.125;1\n", "'3.125', which may have decimals or thousands"),
+        ("x;y\n1,5;2\n2.5;4\n3.125;1\n", "'1,5' in data row 1 .*decimal mark"),
         ("x,y\n5 kg,2\n700 g,4\n", "mixes units: 'g', 'kg'"),
         ("x,y\n5,2\n3,4\n7,7\n6,1\n\na,b\n1,2\n8,3\n", "'a' in data row 5"),
         ("5,2\n3,4\n7,7\n6,1\n\na,b\n1,2\n8,3\n", "'a' in data row 5"),
@@ -244,7 +244,7 @@ def test_a_truncated_archive_gets_a_message(people, save, load):
 
 def test_each_file_has_its_own_habits_but_the_same_columns(people, save, load):
     first = save(people[:20], "in/1.csv")
-    save(semicolons(people.iloc[20:, ::-1].rename(columns=str.upper)).encode("cp1252"), "in/2.csv")
+    save(clean(people.iloc[20:, ::-1].rename(columns=str.upper), sep=";").encode("cp1252"), "in/2.csv")
     save("", "in/3.csv")
     np.testing.assert_array_equal(load(first.parent, scale="none").values, people.iloc[:, 1:])
     save(people.drop(columns="age"), "in/4.csv")

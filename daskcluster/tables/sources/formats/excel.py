@@ -1,6 +1,5 @@
 """Excel and OpenDocument workbooks. A sheet is small, so it is read once, here, and its cells travel."""
 
-import re
 from collections import Counter
 from collections.abc import Sequence
 
@@ -8,7 +7,8 @@ import pyarrow as pa
 from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from daskcluster.errors import InputError
-from daskcluster.tables.cells.spelling import looks_like_number, with_decimal_points
+from daskcluster.tables.cells.notation import spelled_like
+from daskcluster.tables.cells.spelling import looks_like_number
 from daskcluster.tables.names import match_columns
 from daskcluster.tables.sources import formats
 from daskcluster.tables.sources.formats import footer, grid
@@ -112,11 +112,6 @@ def _table(cells: Cells, request: Request, file: str) -> tuple[pa.Table, grid.He
         header,
         file,
     )
-    typed = [name for name in rows.column_names if rows[name].type == pa.string()]
-    for name, column in zip(
-        typed, with_decimal_points(rows.select(typed), options.decimal, "", file), strict=True
-    ):
-        rows = rows.set_column(rows.column_names.index(name), name, column)
     if options.footer_rows is None:
         footer.refuse_totals(rows, True, below, file)
     return formats.with_skipped(rows, Counter({grid.ABOVE: header.n_skipped, footer.BELOW: below})), header
@@ -129,11 +124,8 @@ def _column(cells: Sequence[object], decimal: str | None) -> pa.Array:
     if any(texts) and not typed:
         is_whole = all(text is None or text.removeprefix("-").isdecimal() for text in texts)
         return pa.array(texts).cast(pa.int64() if is_whole else pa.float64())
-    if decimal == "," or any(
-        looks_like_number(text) and re.search(r",\d\d?(?![\d,.])", text) for text in typed
-    ):
-        texts = [
-            text.replace(".", ",") if text and _is_number(cell) else text
-            for text, cell in zip(texts, cells, strict=True)
-        ]
+    spell = spelled_like(pa.array(typed, pa.string()), decimal)
+    texts = [
+        spell(text) if text and _is_number(cell) else text for text, cell in zip(texts, cells, strict=True)
+    ]
     return pa.array(texts, pa.string())

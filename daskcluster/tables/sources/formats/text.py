@@ -12,7 +12,6 @@ import pyarrow as pa
 import pyarrow.csv
 
 from daskcluster.errors import InputError
-from daskcluster.tables.cells.spelling import with_decimal_points
 from daskcluster.tables.sources import formats
 from daskcluster.tables.sources.files import File, unread_format
 from daskcluster.tables.sources.formats import footer, grid, lines
@@ -52,7 +51,6 @@ class TextPiece:
             if is_last:
                 text, below = _without_footer(text, layout.dialect, footer_rows)
             rows = _parse(text, layout, name, is_first)
-            rows = with_decimal_points(rows, self.request.options.decimal, layout.dialect.separator, name)
             if is_last and footer_rows is None:
                 footer.refuse_totals(rows, is_first, below, name)
             yield formats.with_skipped(rows, Counter({grid.ABOVE: above, footer.BELOW: below}))
