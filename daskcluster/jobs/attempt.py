@@ -17,6 +17,7 @@ from daskcluster.pipeline.records import Summary
 from daskcluster.pipeline.steps import History, Previous, fit_steps, predict_steps
 from daskcluster.redaction import redact_all
 from daskcluster.storage.folder import Folder
+from daskcluster.tables.sources.databases.query import Query
 from daskcluster.wording import mention, spell
 
 if TYPE_CHECKING:
@@ -27,6 +28,8 @@ log = logging.getLogger("daskcluster")
 
 def attempt(plan: Plan, lease: Lease, client: "Client | None") -> Summary:
     job, output, staging = plan.job, plan.output, plan.output.staging(lease.token)
+    if isinstance(plan.source, Query):
+        plan.source.shared = output.staging(f"{lease.token}-rows")  # cleared with the attempts
     basis = plan.basis()
     recipe, steps = _steps(plan, basis, staging)
     saved = Checkpoint(output.state, plan.checkpoint_keys(recipe, basis))

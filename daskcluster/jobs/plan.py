@@ -20,6 +20,7 @@ from daskcluster.redaction import redact_all
 from daskcluster.storage.folder import Folder
 from daskcluster.storage.paths import name_of
 from daskcluster.tables.labels.options import LabelOptions
+from daskcluster.tables.sources.databases.query import Query
 from daskcluster.tables.sources.options import ReadOptions
 from daskcluster.tables.sources.source import find_source
 from daskcluster.wording import mention
@@ -68,6 +69,10 @@ class Plan:
         self.settings = _as_stored({**self.job.own_options(), **self.job.given})
         self.input_fingerprint = self.source.fingerprint()
         self.fingerprint = hash_of([self.kind, self.input_fingerprint, _decisive(self.settings)])
+
+    def close(self) -> None:
+        if isinstance(self.source, Query):
+            self.source.close()
 
     def finished_result(self) -> Summary | None:
         """The summary if the output holds this very result, and None if this run may write there."""
@@ -141,8 +146,9 @@ class Plan:
         listed = _FORMAT_1_DEFAULTS | options
         if "n_clusters" in recipe.inherited:
             del listed["n_clusters"]
+        rows = self.source.order if isinstance(self.source, Query) else self.input_fingerprint
         return {
-            checkpoint.FORMAT: hash_of([self.input_fingerprint, _decisive(options), followed]),
+            checkpoint.FORMAT: hash_of([rows, _decisive(options), followed]),
             1: f"0.1.0 {hash_of([self.kind, self.input_fingerprint, listed])} {followed}",
         }
 

@@ -3,7 +3,7 @@
 import datetime
 import logging
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from typing import TYPE_CHECKING
 
 from daskcluster.errors import DriftError, InputError
@@ -67,8 +67,7 @@ def produce(
 
     `on_start` is for a submitted job. It is called once `status` can tell what becomes of the run.
     """
-    with explained(job.spelling):
-        plan = Plan(job, date)
+    with explained(job.spelling), closing(Plan(job, date)) as plan:
         output = plan.output
         if output.is_tidy() and (summary := plan.finished_result()):
             return _as_it_is(output, summary)

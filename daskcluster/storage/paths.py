@@ -6,6 +6,8 @@ import shutil
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from importlib import import_module
+from types import ModuleType
 from typing import IO, Any
 
 from fsspec import AbstractFileSystem
@@ -67,6 +69,14 @@ def missing_extra(purpose: str, extra: str) -> InputError:
         f"{purpose} needs a library that is not installed. In daskcluster's source folder, run: "
         f'pip install ".[{extra}]"'
     )
+
+
+def optional_library(module: str, extra: str, name: str) -> ModuleType:
+    """A library of an extra, which reading the input `name` needs."""
+    try:
+        return import_module(module)
+    except ImportError:
+        raise missing_extra(f"Reading {name}", extra) from None
 
 
 def name_of(fs: AbstractFileSystem, path: str) -> str:

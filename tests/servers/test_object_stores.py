@@ -7,6 +7,7 @@ from io import BytesIO
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 
 from daskcluster import InputError, KMeans, load_model, run_job
@@ -109,3 +110,25 @@ def test_failures_of_azure_have_their_exit_codes(azure_container, azure_connecti
     wrong = {"AZURE_STORAGE_CONNECTION_STRING": azure_connection.replace("AccountKey=", "AccountKey=AAAA")}
     assert "permission denied" in programs.run(*fit, f"{azure_container}/out", env=wrong, exit_code=2)
     assert "no such file" in programs.run(*fit, f"{azure_container}-mistyped/out", exit_code=2)
+
+
+@pytest.mark.parametrize("format", ["delta", "iceberg"])
+def test_a_lake_table_there(store, format, tmp_path):
+    import deltalake
+    from pyiceberg.catalog.sql import SqlCatalog
+
+    old, new = (pa.Table.from_pandas(rows(seed)[:size]) for seed, size in ((0, 300), (1, 200)))
+    if format == "delta":
+        for each in (old, new):
+            deltalake.write_deltalake(tmp_path / "table", each, mode="overwrite", partition_by=["kind"])
+    else:
+        catalog = SqlCatalog("lake", uri="sqlite://")
+        catalog.create_namespace("shop")
+        table = catalog.create_table("shop.people", old.schema, str(tmp_path / "table"))
+        table.append(old)
+        table.overwrite(new)
+    local = Folder.at(tmp_path / "table")
+    for name in local.sizes():
+        store.write(f"table/{name}", local.read(name))
+    local.remove_all()
+    assert run_job({"input": f"{store}/table", "output": tmp_path / "out", "n_clusters": 3})["rows"] == 200

@@ -71,7 +71,7 @@ def test_the_errors_of_google_cloud_storage(status, error, cause, monkeypatch):
             self.rfile.read(int(self.headers.get("Content-Length", 0)))
             self.send_response(status)
             self.end_headers()
-            self.wfile.write(b'{"error": {"message": "as the server put it"}}')
+            self.wfile.write(b'{"error": {"code": %d, "message": "as the server put it"}}' % status)
 
         do_POST = do_GET
 

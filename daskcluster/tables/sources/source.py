@@ -9,6 +9,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Protocol
 
 from daskcluster.errors import InputError
+from daskcluster.tables.sources import databases, lakes
 from daskcluster.tables.sources.files import File, Paths
 from daskcluster.tables.sources.listing import find_files
 from daskcluster.tables.sources.options import ReadOptions
@@ -53,7 +54,7 @@ class Request:
 
 
 # Each gives the request's source if it is of its kind. What none of them takes is files.
-_RECOGNIZERS: tuple[Callable[[Request], Source | None], ...] = ()
+_RECOGNIZERS: tuple[Callable[[Request], Source | None], ...] = (databases.recognize, lakes.recognize)
 
 
 def find_source(
