@@ -73,6 +73,20 @@ def test_data_without_groups_has_no_clear_k(distribution, shape):
     assert result.candidate == result.table.silhouette.idxmax()
 
 
+@pytest.mark.parametrize(
+    ("noise", "largest_k"),
+    [
+        (lambda random: random.random((30_000, 5)), 18),
+        (lambda random: random.dirichlet(np.ones(7), 3000), 8),
+        (lambda random: random.exponential(size=(6000, 3)), 8),
+    ],
+    ids=["cube", "simplex", "exponential"],
+)
+def test_the_corners_of_noise_are_no_clusters(noise, largest_k):
+    result = choose(noise(np.random.default_rng(0)), range(2, largest_k + 1))
+    assert result.elbow is not None and result.best_k is None
+
+
 @pytest.mark.parametrize("n_features", [2, 8])
 def test_a_range_that_ends_too_soon_is_called_too_short(n_features):
     result = choose(make_blobs(600, n_features, centers=12, center_box=(-60, 60), random_state=0)[0])

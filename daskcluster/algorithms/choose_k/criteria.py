@@ -4,9 +4,7 @@ import numpy as np
 
 from daskcluster.algorithms.hierarchy.agglomerative import pairwise
 from daskcluster.algorithms.kmeans.tally import error_at
-from daskcluster.engine.block import Block
-from daskcluster.kernels.nearest import nearest
-from daskcluster.kernels.panel import as_panel
+from daskcluster.engine.blocks import Block, CenterIndex, as_block
 from daskcluster.kernels.sums import Sums
 
 _SILHOUETTE_ROWS = 2048
@@ -25,7 +23,7 @@ def davies_bouldin(centers: np.ndarray, radii: np.ndarray) -> float:
     """Each cluster's worst ratio of two radii to their centers' distance (Davies and Bouldin, 1979)."""
     if len(centers) < 2:
         return np.nan
-    apart = pairwise(centers, cosine=False)
+    apart = pairwise(centers)
     np.fill_diagonal(apart, np.inf)
     return float(((radii + radii[:, None]) / apart).max(axis=1).mean())
 
@@ -33,12 +31,9 @@ def davies_bouldin(centers: np.ndarray, radii: np.ndarray) -> float:
 def silhouettes(sample: Block, center_sets: list[np.ndarray]) -> np.ndarray:
     """The mean silhouette (Rousseeuw, 1987) of each set's clusters, on a shuffled sample's first rows."""
     sample = sample.part(0, _SILHOUETTE_ROWS)
-    distances = pairwise(sample.points(slice(None)), sample.cosine)
+    distances = pairwise(sample.points(), sample.geometry)
     return np.array(
-        [
-            _silhouette(distances, sample.row_weights, nearest(sample.data, as_panel(each)))
-            for each in center_sets
-        ]
+        [_silhouette(distances, sample.row_weights, sample.nearest(each)) for each in center_sets]
     )
 
 
@@ -59,19 +54,23 @@ def _silhouette(distances: np.ndarray, weights: np.ndarray, labels: np.ndarray) 
 
 
 def crowding(sample: Block, centers: np.ndarray) -> float:
-    """How dense rows are at their cluster's most crowded border, relative to its middle; from 0 to 1.
+    """How dense rows are midway between neighbouring centers, relative to the sparser center; from 0 to 1.
 
-    Density is taken along the line between two centers, so features that do not part them do not blur it.
+    Density is taken along the line between the two, so features that do not part them do not blur it. Rows
+    count only if they lie straight before the two clusters' common border: a cluster that merely narrows
+    towards its border is then no gap, and noise of any convex shape scores 1.
     """
-    labels = nearest(sample.data, as_panel(centers))
-    ratios = np.zeros(len(centers))
-    for cluster, center in enumerate(centers):
-        rows = np.flatnonzero(labels == cluster)
-        lines = np.delete(centers, cluster, axis=0) - center
-        places = (sample.points(rows) - center) @ lines.T / np.square(lines).sum(axis=1)
-        border = sample.row_weights[rows] @ (places > 0.5 - _WINDOW)
-        middle = sample.row_weights[rows] @ (np.abs(places) < _WINDOW) / 2
-        ratios[cluster] = np.divide(
-            border, np.maximum(middle, border), np.zeros(len(lines)), where=border > 0
-        ).max()
+    index = CenterIndex(centers)
+    labels, apart = sample.nearest(index), pairwise(centers)
+    np.fill_diagonal(apart, np.inf)
+    ratios = np.ones(len(centers))
+    for pair in enumerate(apart.argmin(axis=1)):
+        rows, (center, neighbour) = np.flatnonzero(np.isin(labels, pair)), centers[list(pair)]
+        points, line = sample.points(rows), neighbour - center
+        places = (points - center) @ line / (line @ line)
+        facing = np.isin(as_block(points + np.outer(0.5 - places, line)).nearest(index), pair)
+        near, border, far = (
+            sample.row_weights[rows] @ (facing & (np.abs(places - place) < _WINDOW)) for place in (0, 0.5, 1)
+        )
+        ratios[pair[0]] = border / max(min(near, far), border) if border else 0
     return float(np.average(ratios[labels], weights=sample.row_weights))

@@ -11,12 +11,12 @@ import numpy as np
 
 from daskcluster.algorithms.hierarchy.agglomerative import agglomerate
 from daskcluster.algorithms.hierarchy.merges import as_linkage, centers_of_unions, clusters_of
-from daskcluster.algorithms.kmeans.coreset import assign
 from daskcluster.algorithms.kmeans.lloyd import lloyd
 from daskcluster.algorithms.kmeans.run import Run
 from daskcluster.algorithms.kmeans.seeding import quick_seeds
 from daskcluster.algorithms.kmeans.settings import KMeansSettings
-from daskcluster.engine.block import Block
+from daskcluster.engine.blocks import Block
+from daskcluster.engine.geometry import Geometry
 from daskcluster.engine.rows import Rows
 
 _TOLERANCE = 1e-4
@@ -43,24 +43,24 @@ def climb(sample: Block, ks: list[int], run: Run) -> dict[int, Rung]:
 
     rungs, above = {}, settle("top", quick_seeds(sample, ks[-1], run.random("seeds")))
     for k in reversed(ks):
-        rungs[k] = above = settle(f"down{k}", _merged(above, k, sample.cosine))
+        rungs[k] = above = settle(f"down{k}", _merged(above, k, sample.geometry))
     for below, k in pairwise(ks):
         risen = settle(f"up{k}", _extended(rungs[below], k, sample, run.random(f"up{k}")))
         rungs[k] = min(rungs[k], risen, key=lambda rung: rung.error)
     return rungs
 
 
-def _merged(rung: Rung, k: int, cosine: bool) -> np.ndarray:
+def _merged(rung: Rung, k: int, geometry: Geometry) -> np.ndarray:
     """The centers of the k clusters that Ward's rule leaves."""
     if len(rung.centers) <= k:
         return rung.centers
-    clusters = clusters_of(as_linkage(agglomerate(rung.centers, rung.weights, "ward", cosine=False)), k)
-    return centers_of_unions(rung.centers, rung.weights, clusters, rung.centers, cosine)
+    clusters = clusters_of(as_linkage(agglomerate(rung.centers, rung.weights, "ward")), k)
+    return centers_of_unions(rung.centers, rung.weights, clusters, rung.centers, geometry)
 
 
 def _extended(rung: Rung, k: int, sample: Block, random: np.random.Generator) -> np.ndarray:
     """The centers, and enough rows for k, each as likely as its error is large."""
-    stakes = assign(sample, rung.centers)[1] * sample.row_weights
+    stakes = sample.assign(rung.centers)[1] * sample.row_weights
     if not stakes.any():
         return rung.centers
     rows = random.choice(len(sample), k - len(rung.centers), p=stakes / stakes.sum())

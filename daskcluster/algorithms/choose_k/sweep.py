@@ -18,13 +18,11 @@ from daskcluster.algorithms.kmeans.tally import as_fit, centers_of, farthest, me
 from daskcluster.algorithms.model import Fit
 from daskcluster.algorithms.monitor import SILENT, Monitor
 from daskcluster.algorithms.settings import require_room
-from daskcluster.engine.block import Block
+from daskcluster.engine.blocks import Block, as_block
+from daskcluster.engine.inputs.matrix import float_type
 from daskcluster.engine.rows import Rows
 from daskcluster.errors import InputError
-from daskcluster.kernels.data import as_data
-from daskcluster.kernels.nearest import distances_to, nearest
-from daskcluster.kernels.panel import as_panel
-from daskcluster.kernels.sums import Sums, make_grid, sums_of
+from daskcluster.kernels.sums import Sums, make_grid
 
 MOST_VALUES_OF_K = 1000
 LARGEST_K = 5000
@@ -115,17 +113,17 @@ def sweep(rows: Rows, ks: Iterable[int], settings: KMeansSettings, monitor: Moni
 def _lloyd_round(rows: Rows, center_sets: list[np.ndarray]) -> list[np.ndarray]:
     all_sums = rows.map_reduce(_tally_all, center_sets, rows.grid)
     return [
-        centers_of(sums, centers, rows.cosine) for sums, centers in zip(all_sums, center_sets, strict=True)
+        centers_of(sums, centers, rows.geometry) for sums, centers in zip(all_sums, center_sets, strict=True)
     ]
 
 
 def _tally_all(block: Block, center_sets: list[np.ndarray], grid: np.ndarray) -> tuple[Sums, ...]:
-    return tuple(sums_of(block.data, nearest(block.data, as_panel(each)), each, grid) for each in center_sets)
+    return tuple(block.sums(block.nearest(each), each, grid) for each in center_sets)
 
 
 def _measure_all(rows: Rows, center_sets: list[np.ndarray]) -> list[_Measured]:
     # Distances are summed like a feature, as shares of the longest that there can be.
-    longest = 2.0 if rows.cosine else 2 * float(np.linalg.norm(rows.survey.largest[:-1])) or 1.0
+    longest = 2.0 if rows.geometry.unit_length else 2 * float(np.linalg.norm(rows.survey.largest[:-1])) or 1.0
     heaviest, lightest = rows.survey.largest[-1], rows.survey.smallest[-1]
     grid = make_grid(np.full(2, heaviest), np.array([2.0**-40, 1]) * lightest, 24, rows.n_rows)
     results = rows.map_reduce(_tally_with_radii, center_sets, rows.grid, longest, grid)
@@ -139,13 +137,12 @@ def _tally_with_radii(
     block: Block, center_sets: list[np.ndarray], grid: np.ndarray, longest: float, distance_grid: np.ndarray
 ) -> tuple[tuple[Sums, Sums], ...]:
     def tally(centers: np.ndarray) -> tuple[Sums, Sums]:
-        labels = nearest(block.data, as_panel(centers))
-        shares = np.sqrt(distances_to(block.data, centers, labels)) / longest
+        labels, squares = block.assign(centers)
         # In the rows' own type, for which the kernel is compiled already.
-        column = as_data(shares.astype(block.values.dtype)[:, None])._replace(weights=block.data.weights)
-        return (
-            sums_of(block.data, labels, centers, grid),
-            sums_of(column, labels, np.zeros((len(centers), 1)), distance_grid),
+        shares = (np.sqrt(squares) / longest).astype(float_type(block.values.dtype))
+        column = as_block(shares[:, None], block.row_weights if block.is_weighted else None)
+        return block.sums(labels, centers, grid), column.sums(
+            labels, np.zeros((len(centers), 1)), distance_grid
         )
 
     return tuple(map(tally, center_sets))
@@ -156,7 +153,7 @@ def _mended(rows: Rows, ks: list[int], measured: list[_Measured]) -> list[_Measu
     for i, (centers, sums, _) in enumerate(measured):
         if i and sums.error > (before := measured[i - 1]).sums.error:
             extra = farthest(rows, before.centers, ks[i] - len(before.centers))
-            centers = np.concatenate([before.centers, extra.points(slice(None))])
+            centers = np.concatenate([before.centers, extra.points()])
         elif sums.weights.all() and (len(centers) == ks[i] or not sums.error):
             continue
         centers, _ = measure_filled(rows, np.resize(centers, (ks[i], rows.n_features)), "relocate")
