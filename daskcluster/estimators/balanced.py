@@ -1,18 +1,14 @@
 """The BalancedKMeans estimator."""
 
-from typing import Any, cast
+from typing import cast
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from daskcluster.algorithms.balanced.fit import fit_balanced
 from daskcluster.algorithms.balanced.model import PricedModel
-from daskcluster.algorithms.balanced.settings import BalancedSettings
-from daskcluster.algorithms.model import Fit
-from daskcluster.algorithms.monitor import Monitor
-from daskcluster.engine.inputs.source import require_fixed_order
-from daskcluster.engine.rows import Rows
-from daskcluster.estimators.base import Clusterer
-from daskcluster.estimators.labelling import label_by_position
+from daskcluster.algorithms.settings import Auto, Seeding
+from daskcluster.engine import Metric
+from daskcluster.estimators.base import Clusterer, RandomState
 
 
 class BalancedKMeans(Clusterer):
@@ -43,21 +39,23 @@ class BalancedKMeans(Clusterer):
     array([2, 2])
     """
 
+    _method_name = "balanced"
+
     def __init__(
         self,
         n_clusters: int = 8,
         *,
         size_min: int | None = None,
         size_max: int | None = None,
-        init: Any = "auto",
-        n_init: int | str = "auto",
+        init: Seeding | ArrayLike = "auto",
+        n_init: int | Auto = "auto",
         max_iter: int = 300,
-        tol: float | str = "auto",
+        tol: float | Auto = "auto",
         max_time: float | None = None,
-        metric: str = "euclidean",
-        sample_size: int | str = "auto",
+        metric: Metric = "euclidean",
+        sample_size: int | Auto = "auto",
         progress: bool = False,
-        random_state: Any = None,
+        random_state: RandomState = None,
     ) -> None:
         self.n_clusters = n_clusters
         self.size_min = size_min
@@ -75,17 +73,3 @@ class BalancedKMeans(Clusterer):
     @property
     def cluster_prices_(self) -> np.ndarray:
         return np.array(cast(PricedModel, self._fitted().model).prices)
-
-    def _settings(self) -> BalancedSettings:
-        return self._as_settings(BalancedSettings)
-
-    def _fit_rows(self, rows: Rows, settings: BalancedSettings, monitor: Monitor) -> Fit:
-        return fit_balanced(rows, settings, monitor)
-
-    def _checked(self, X: Any, fitting: bool = False) -> Any:
-        if fitting:
-            require_fixed_order(X, "labels_")  # now, rather than after the fit
-        return super()._checked(X, fitting)
-
-    def _label_fitted(self, X: Any, rows: Rows) -> Any:
-        return label_by_position(self._fit.predict, X, self.n_features_in_)

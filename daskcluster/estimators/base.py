@@ -3,12 +3,13 @@
 import re
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import fields
+from copy import copy, deepcopy
+from dataclasses import fields, replace
 from numbers import Integral
 from os import PathLike
-from typing import Any, ClassVar, Self, cast
+from typing import ClassVar, Self, TypeAlias, cast
 
 import numpy as np
 import pandas as pd
@@ -17,50 +18,59 @@ from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.utils.validation import check_array, check_random_state, validate_data
 
 from daskcluster.algorithms.kmeans.tally import inertia_of
+from daskcluster.algorithms.methods import METHODS
 from daskcluster.algorithms.model import Fit
 from daskcluster.algorithms.monitor import Monitor
 from daskcluster.algorithms.settings import Settings
-from daskcluster.engine.inputs.source import as_source, column_names, is_lazy
+from daskcluster.engine import Metric
+from daskcluster.engine.inputs.arrow import from_arrow, is_arrow
+from daskcluster.engine.inputs.checksums import Checksums
+from daskcluster.engine.inputs.lazy import Data, is_lazy
+from daskcluster.engine.inputs.matrix import column_names, unmasked
+from daskcluster.engine.inputs.order import require_fixed_order
+from daskcluster.engine.inputs.source import Source, as_source
 from daskcluster.engine.rows import Rows, open_rows
 from daskcluster.errors import InputError
-from daskcluster.estimators.labelling import map_rows, require_width
+from daskcluster.estimators.labelling import FittedRows, map_rows, require_width
 from daskcluster.estimators.progress import showing_progress
 from daskcluster.storage.folder import write_file
 from daskcluster.storage.model_file import pack
 
+RandomState: TypeAlias = int | np.random.RandomState | np.random.Generator | None
+
 
 class Clusterer(ClusterMixin, BaseEstimator, ABC):
-    """A subclass declares its parameters, `metric` and `progress` among them, and how to fit rows."""
+    """A subclass declares its parameters, `metric` and `progress` among them, and names its method."""
 
     _FIT: ClassVar[type[Fit]] = Fit
 
-    metric: str
+    metric: Metric
     progress: bool
-    random_state: Any
+    random_state: RandomState
     _fit: Fit
     _columns: list[str] | None
 
+    @property
     @abstractmethod
-    def _settings(self) -> Any:
-        """The parameters, checked, as the algorithm takes them."""
+    def _method_name(self) -> str:
+        """The estimator's row in the table of methods."""
 
-    @abstractmethod
-    def _fit_rows(self, rows: Rows, settings: Any, monitor: Monitor) -> Fit: ...
-
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+    def fit(self, X: Data, y: None = None, sample_weight: Data = None) -> Self:
         """Cluster the rows of X, on the active Dask scheduler. `y` is ignored."""
         settings = self._settings()
         X = self._checked(X, fitting=True)
-        with self._rows(X, sample_weight) as rows, showing_progress(self.progress) as monitor:
-            self._keep(self._fit_rows(rows, settings, monitor), X, rows)
+        if settings.LABELS_BY_POSITION:
+            require_fixed_order(X, "labels_")  # now, rather than after the fit
+        with self._fitting(X, sample_weight) as (rows, fitted), showing_progress(self.progress) as monitor:
+            self._keep(self._fit_rows(rows, settings, monitor), fitted(), rows)
         return self
 
-    def predict(self, X: Any) -> Any:
+    def predict(self, X: Data) -> Data:
         """Each row's cluster: NumPy for input in memory, and lazy for a Dask collection."""
         model = self._fitted().model
         return map_rows(model.predict, self._checked(X), self.n_features_in_, "cluster")
 
-    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+    def score(self, X: Data, y: None = None, sample_weight: Data = None) -> float:
         """Minus the inertia of X, with the labels that `predict` gives it."""
         model = self._fitted().model
         with self._rows(self._checked(X), sample_weight) as rows:
@@ -70,8 +80,8 @@ class Clusterer(ClusterMixin, BaseEstimator, ABC):
         """Write the fitted model, but not `labels_`, to a file or an fsspec URL that `load_model` opens."""
         fit, parameters = self._fitted(), {}
         for name, value in self.get_params().items():
-            if np.ndim(value):
-                parameters[name] = np.asarray(value, np.float64)
+            if _is_array(value):
+                parameters[name] = np.asarray(_as_table(value), np.float64)
             elif not isinstance(value, np.random.RandomState | np.random.Generator):
                 parameters[name] = value.item() if isinstance(value, np.generic) else value
         ours = (kind for kind in type(self).__mro__ if kind.__module__.startswith("daskcluster."))
@@ -84,6 +94,25 @@ class Clusterer(ClusterMixin, BaseEstimator, ABC):
             "fit": fit.to_record(),
         }
         write_file(path, pack(record))
+
+    def __getstate__(self) -> dict[str, object]:
+        """What a pickle holds: no Dask collection, whose graph can hold the rows, or fail to pickle."""
+        state = super().__getstate__()
+        parameters = {name: np.asarray(value) for name, value in self.get_params().items() if is_lazy(value)}
+        return {name: value for name, value in state.items() if not is_lazy(value)} | parameters
+
+    def __copy__(self) -> Self:
+        """Unlike a pickle, a copy keeps lazy labels."""
+        other = object.__new__(type(self))
+        other.__dict__.update(vars(self))
+        return other
+
+    def __deepcopy__(self, memo: dict[int, object]) -> Self:
+        other = memo[id(self)] = copy(self)
+        other.__dict__.update(
+            {name: deepcopy(value, memo) for name, value in vars(self).items() if not is_lazy(value)}
+        )
+        return other
 
     @property
     def cluster_centers_(self) -> np.ndarray:
@@ -105,17 +134,20 @@ class Clusterer(ClusterMixin, BaseEstimator, ABC):
     def history_(self) -> pd.DataFrame:
         return pd.DataFrame(self._fitted().history, columns=["stage", "inertia"]).rename_axis("step")
 
-    def _keep(self, fit: Fit, X: Any, rows: Rows) -> None:
+    def _fit_rows(self, rows: Rows, settings: Settings, monitor: Monitor) -> Fit:
+        return METHODS[self._method_name].fit(rows, settings, monitor)
+
+    def _keep(self, fit: Fit, fitted: FittedRows, rows: Rows) -> None:
         self._adopt(fit)
-        self.labels_ = self._label_fitted(X, rows)
+        self.labels_ = self._label_fitted(fitted, rows)
         self._warn()
 
     def _warn(self) -> None:
         for note in self._fit.notes:
             warnings.warn(note, ConvergenceWarning, stacklevel=4)
 
-    def _label_fitted(self, X: Any, rows: Rows) -> Any:
-        return map_rows(self._fit.model.predict, X, self.n_features_in_, "cluster")
+    def _label_fitted(self, fitted: FittedRows, rows: Rows) -> Data:
+        return fitted.labels(self._fit)
 
     def _fitted(self) -> Fit:
         if not self.__sklearn_is_fitted__():
@@ -125,10 +157,15 @@ class Clusterer(ClusterMixin, BaseEstimator, ABC):
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_fit")
 
-    def _as_settings(self, kind: Any) -> Any:
-        """A settings class, filled with the parameters of the same names."""
-        names = [field.name for field in fields(kind) if field.name != "seed"]
-        return kind(seed=self._seed(), **{name: getattr(self, name) for name in names})
+    def _settings(self) -> Settings:
+        """The method's settings, filled with the parameters of the same names, and so checked."""
+        kind = METHODS[self._method_name].settings
+        given = {field.name: vars(self)[field.name] for field in fields(kind) if field.name in vars(self)}
+        if _is_array(given.get("init")):
+            given["init"] = np.asarray(unmasked(_as_table(given["init"])))
+        settings = kind(seed=self._seed(), **given)
+        settings.require_metric(self.metric)
+        return settings
 
     def _seed(self) -> int:
         if isinstance(self.random_state, Integral):
@@ -137,18 +174,34 @@ class Clusterer(ClusterMixin, BaseEstimator, ABC):
             return int(self.random_state.integers(2**31))
         return int(check_random_state(self.random_state).randint(2**31))
 
-    @contextmanager
-    def _rows(self, X: Any, sample_weight: Any) -> Iterator[Rows]:
-        source, fit = as_source(X, sample_weight), getattr(self, "_fit", None)
-        if fit is not None:
-            require_width(source.n_features, self.n_features_in_)
-        with open_rows(source, self.metric if fit is None else fit.model.metric) as rows:
-            yield rows
+    def _rows(self, X: Data, sample_weight: Data) -> Rows:
+        return self._open(self._source(X, sample_weight))
 
-    def _checked(self, X: Any, fitting: bool = False) -> Any:
-        """X, unconverted if it is a table already, once its columns are recorded or found to match."""
+    def _source(self, X: Data, sample_weight: Data) -> Source:
+        source = as_source(X, sample_weight)
+        if self.__sklearn_is_fitted__():
+            require_width(source.n_features, self.n_features_in_)
+        return source
+
+    def _open(self, source: Source) -> Rows:
+        return open_rows(source, self._fit.model.metric if self.__sklearn_is_fitted__() else self.metric)
+
+    @contextmanager
+    def _fitting(
+        self, X: Data, sample_weight: Data, label_later: bool = False
+    ) -> Iterator[tuple[Rows, Callable[[], FittedRows]]]:
+        """The rows to fit, and a function that gives what labelling them takes, once they are fitted."""
+        source = self._source(X, sample_weight)
+        source = replace(source, lengths=(lengths := source.chunk_lengths()))
+        with self._open(source) as rows:
+            checksums = Checksums.request(rows, lengths) if is_lazy(X) or label_later else lambda: None
+            yield rows, lambda: FittedRows(X, checksums())
+
+    def _checked(self, X: Data, fitting: bool = False) -> Data:
+        """X as a NumPy, pandas or Dask object, once its columns are recorded or found to match."""
+        X = _as_table(X)
         if not (is_lazy(X) or isinstance(X, pd.DataFrame | pd.Series) or _is_plain_matrix(X)):
-            X = check_array(X, dtype="numeric", ensure_all_finite=False, ensure_min_samples=0)
+            X = check_array(unmasked(X), dtype="numeric", ensure_all_finite=False, ensure_min_samples=0)
         if fitting:
             for name in [name for name in vars(self) if name == "_fit" or re.fullmatch("[a-z].*_", name)]:
                 delattr(self, name)
@@ -163,16 +216,29 @@ class Clusterer(ClusterMixin, BaseEstimator, ABC):
             validate_data(self, np.empty((0, X.shape[1])), reset=False, skip_check_array=True)
         return X
 
-    def _match_columns(self, columns: list[Any], fitting: bool) -> None:
+    def _match_columns(self, columns: list[object], fitting: bool) -> None:
         """scikit-learn compares names only if they are text; numbered columns can be out of order too."""
         names = [str(column) for column in columns]
         if fitting:
             self._columns = names
-            if (seeded := column_names(getattr(self, "init", None))) not in (None, names):
+            if (seeded := column_names(_as_table(getattr(self, "init", None)))) not in (None, names):
                 raise InputError(f"init has the columns {seeded}, but X has {names}.")
         elif self._columns not in (None, names) and not hasattr(self, "feature_names_in_"):
             raise InputError(f"X has the columns {names}, but the model was fitted on {self._columns}.")
 
 
-def _is_plain_matrix(X: Any) -> bool:
+def _as_table(X: Data) -> Data:
+    """What an Arrow, Polars or xarray object holds. Anything else is returned as it is."""
+    if isinstance(X, np.ndarray):
+        return X
+    if hasattr(X, "dims") and hasattr(X, "variable"):
+        return X.data
+    return from_arrow(X) if is_arrow(X) else X
+
+
+def _is_array(parameter: object) -> bool:
+    return hasattr(parameter, "__len__") and not isinstance(parameter, str)
+
+
+def _is_plain_matrix(X: object) -> bool:
     return isinstance(X, np.ndarray) and X.ndim == 2 and X.dtype.kind in "biuf" and X.shape[1] > 0

@@ -1,14 +1,22 @@
 """`choose_k`, and what it returns."""
 
 from collections.abc import Iterable
-from typing import Any
+from copy import copy
+from typing import TYPE_CHECKING
 
 import pandas as pd
-from sklearn.base import clone
 
 from daskcluster.algorithms.choose_k.sweep import Sweep, checked_ks, sweep
+from daskcluster.algorithms.settings import Auto
+from daskcluster.engine import Metric
+from daskcluster.engine.inputs.lazy import Data
+from daskcluster.estimators.base import RandomState
 from daskcluster.estimators.kmeans import KMeans
+from daskcluster.estimators.labelling import FittedRows
 from daskcluster.estimators.progress import showing_progress
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 _TITLES = {
     "inertia": "Inertia: look for the bend",
@@ -30,11 +38,15 @@ class ChoiceOfK:
     verdict : the same, and its reason, in a sentence
     """
 
-    def __init__(self, found: Sweep, template: KMeans, X: Any) -> None:
-        self._sweep, self._template, self._X = found, template, X
+    def __init__(self, found: Sweep, template: KMeans, fitted: FittedRows | None) -> None:
+        self._sweep, self._template, self._fitted = found, template, fitted
         self.table = pd.DataFrame(found.table).set_index("k")
         self.elbow, self.best_k, self.candidate = found.elbow, found.best_k, found.candidate
         self.verdict = found.verdict
+
+    def __getstate__(self) -> dict[str, object]:
+        """A pickle holds no rows and no graph, so the models that it gives have no `labels_`."""
+        return vars(self) | {"_fitted": None}
 
     def __repr__(self) -> str:
         return f"{self.table}\n{self.verdict}"
@@ -42,14 +54,14 @@ class ChoiceOfK:
     def model(self, k: int | None = None) -> KMeans:
         """The fitted `KMeans` behind one row of the table; by default, that of the candidate."""
         k = self.candidate if k is None else k
-        fit, model = self._sweep.fit(k), clone(self._template).set_params(n_clusters=k)
-        model._checked(self._X, fitting=True)
+        fit, model = self._sweep.fit(k), copy(self._template).set_params(n_clusters=k)
         model._adopt(fit)
-        model.labels_ = model.predict(self._X)
+        if self._fitted is not None:
+            model.labels_ = self._fitted.labels(fit)
         model._warn()
         return model
 
-    def plot(self) -> Any:
+    def plot(self) -> "Figure":
         """Draw the curves, with the candidate marked. Returns the Matplotlib figure."""
         try:
             from matplotlib import pyplot, ticker
@@ -69,14 +81,14 @@ class ChoiceOfK:
 
 
 def choose_k(
-    X: Any,
+    X: Data,
     ks: Iterable[int] = range(2, 13),
     *,
-    sample_weight: Any = None,
-    metric: str = "euclidean",
-    sample_size: int | str = "auto",
+    sample_weight: Data = None,
+    metric: Metric = "euclidean",
+    sample_size: int | Auto = "auto",
     progress: bool = False,
-    random_state: Any = None,
+    random_state: RandomState = None,
 ) -> ChoiceOfK:
     """Fit k-means for each of `ks` in a few shared passes, and recommend one, or say that none is clear.
 
@@ -94,5 +106,11 @@ def choose_k(
     )
     settings = template._settings()
     X = template._checked(X, fitting=True)
-    with template._rows(X, sample_weight) as rows, showing_progress(progress) as monitor:
-        return ChoiceOfK(sweep(rows, ks, settings, monitor), template, X)
+    if hasattr(X, "columns"):
+        X = X.copy(deep=False)  # columns that the caller adds later, such as labels, are no features
+    with (
+        template._fitting(X, sample_weight, label_later=True) as (rows, fitted),
+        showing_progress(progress) as monitor,
+    ):
+        found = sweep(rows, ks, settings, monitor)
+        return ChoiceOfK(found, template, fitted())

@@ -2,21 +2,22 @@
 
 import warnings
 from copy import copy
-from typing import Any, Self, cast
+from typing import Self, cast
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from daskcluster.algorithms.hierarchy.fit import TreeFit, cut, fit_hierarchy
-from daskcluster.algorithms.hierarchy.settings import HierarchySettings
+from daskcluster.algorithms.hierarchy.fit import TreeFit, cut
+from daskcluster.algorithms.hierarchy.settings import Direction, HierarchySettings, Linkage
 from daskcluster.algorithms.kmeans.tally import labels_of
 from daskcluster.algorithms.model import Fit
-from daskcluster.algorithms.monitor import Monitor
-from daskcluster.engine.inputs.source import is_lazy
+from daskcluster.algorithms.settings import Auto
+from daskcluster.engine import Metric
+from daskcluster.engine.inputs.lazy import Data, is_lazy, relabel
 from daskcluster.engine.rows import Rows
 from daskcluster.errors import InputError
-from daskcluster.estimators.base import Clusterer
-from daskcluster.estimators.labelling import label_by_position, map_rows, relabel
+from daskcluster.estimators.base import Clusterer, RandomState
+from daskcluster.estimators.labelling import FittedRows
 
 
 class HierarchicalClustering(Clusterer):
@@ -57,13 +58,13 @@ class HierarchicalClustering(Clusterer):
         self,
         n_clusters: int | None = 2,
         *,
-        method: str = "agglomerative",
-        linkage: str = "ward",
+        method: Direction = "agglomerative",
+        linkage: Linkage = "ward",
         distance_threshold: float | None = None,
-        summary_size: int | str = "auto",
-        metric: str = "euclidean",
+        summary_size: int | Auto = "auto",
+        metric: Metric = "euclidean",
         progress: bool = False,
-        random_state: Any = None,
+        random_state: RandomState = None,
     ) -> None:
         self.n_clusters = n_clusters
         self.method = method
@@ -104,20 +105,14 @@ class HierarchicalClustering(Clusterer):
         self.linkage_matrix_ = np.array(self._tree_fit.tree.linkage)
         self.summary_centers_, self.summary_sizes_, self.summary_weights_ = map(np.array, summary[:3])
 
-    def _settings(self) -> HierarchySettings:
-        settings = self._as_settings(HierarchySettings)
-        settings.require_metric(self.metric)
-        return settings
+    @property
+    def _method_name(self) -> str:
+        return HierarchySettings(method=self.method).method
 
-    def _fit_rows(self, rows: Rows, settings: HierarchySettings, monitor: Monitor) -> Fit:
-        return fit_hierarchy(rows, settings, monitor)
-
-    def _label_fitted(self, X: Any, rows: Rows) -> Any:
+    def _label_fitted(self, fitted: FittedRows, rows: Rows) -> Data:
         fit = self._tree_fit
-        if fit.summary.twins.size:
-            self.summary_labels_ = label_by_position(fit.leaves.predict, X, self.n_features_in_)
-        elif is_lazy(X):
-            self.summary_labels_ = map_rows(fit.leaves.model.predict, X, self.n_features_in_, "cluster")
+        if fit.summary.twins.size or is_lazy(fitted.X):
+            self.summary_labels_ = fitted.labels(fit.leaves)
         else:
             self.summary_labels_ = labels_of(rows, fit.summary.centers)
         return relabel(self.summary_labels_, fit.tree.clusters)

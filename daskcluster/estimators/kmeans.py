@@ -1,29 +1,29 @@
 """The KMeans estimator."""
 
 from numbers import Real
-from typing import Any, Self
+from typing import Self, cast
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils import Tags
 
-from daskcluster.algorithms.kmeans.fit import fit_kmeans
 from daskcluster.algorithms.kmeans.macqueen import continue_stream
 from daskcluster.algorithms.kmeans.run import Run
-from daskcluster.algorithms.kmeans.settings import KMeansSettings
+from daskcluster.algorithms.kmeans.settings import Algorithm, EmptyPolicy, KMeansSettings
 from daskcluster.algorithms.kmeans.tally import labels_of
-from daskcluster.algorithms.model import Fit
-from daskcluster.algorithms.monitor import Monitor
-from daskcluster.algorithms.settings import require_room
-from daskcluster.engine.inputs.source import is_lazy
+from daskcluster.algorithms.settings import Auto, Seeding, require_room
+from daskcluster.engine import Metric
+from daskcluster.engine.inputs.lazy import Data, is_lazy
 from daskcluster.engine.rows import Rows
 from daskcluster.errors import InputError
-from daskcluster.estimators.base import Clusterer
-from daskcluster.estimators.labelling import map_rows
+from daskcluster.estimators.base import Clusterer, RandomState
+from daskcluster.estimators.labelling import FittedRows, map_rows
 from daskcluster.estimators.progress import showing_progress
 
 
 class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
-    """K-means on NumPy, pandas or Dask data. One seed gives one result, however the rows are spread.
+    """K-means on data in memory or on Dask. One seed gives one result, however the rows are spread.
 
     Parameters
     ----------
@@ -64,17 +64,17 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
         self,
         n_clusters: int = 8,
         *,
-        algorithm: str = "auto",
-        init: Any = "auto",
-        n_init: int | str = "auto",
+        algorithm: Algorithm = "auto",
+        init: Seeding | ArrayLike = "auto",
+        n_init: int | Auto = "auto",
         max_iter: int = 300,
-        tol: float | str = "auto",
+        tol: float | Auto = "auto",
         max_time: float | None = None,
-        metric: str = "euclidean",
-        empty: str = "relocate",
-        sample_size: int | str = "auto",
+        metric: Metric = "euclidean",
+        empty: EmptyPolicy = "relocate",
+        sample_size: int | Auto = "auto",
         progress: bool = False,
-        random_state: Any = None,
+        random_state: RandomState = None,
     ) -> None:
         self.n_clusters = n_clusters
         self.algorithm = algorithm
@@ -90,7 +90,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
         self.random_state = random_state
 
     def partial_fit(
-        self, X: Any, y: Any = None, sample_weight: Any = None, *, half_life: float | None = None
+        self, X: Data, y: None = None, sample_weight: Data = None, *, half_life: float | None = None
     ) -> Self:
         """Stream more rows through the centers, by MacQueen's rule, after any fit or none.
 
@@ -108,31 +108,33 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
         X = self._checked(X, fitting=earlier is None)
         if earlier is not None and not is_lazy(X) and not len(X):
             return self
-        with self._rows(X, sample_weight) as rows, showing_progress(self.progress) as monitor:
+        with self._fitting(X, sample_weight) as (rows, fitted), showing_progress(self.progress) as monitor:
             if earlier is None:
                 require_room(settings.n_clusters, rows.n_rows, rows.n_features)
-            self._keep(continue_stream(rows, earlier, half_life or np.inf, Run(settings, monitor)), X, rows)
+            fit = continue_stream(rows, earlier, half_life or np.inf, Run(settings, monitor))
+            self._keep(fit, fitted(), rows)
         return self
 
-    def transform(self, X: Any) -> Any:
+    def transform(self, X: Data) -> Data:
         """The distance from each row to every center."""
         model = self._fitted().model
         return map_rows(model.transform, self._checked(X), self.n_features_in_, self.get_feature_names_out())
 
+    @property
+    def _method_name(self) -> str:
+        return KMeansSettings(algorithm=self.algorithm).algorithm
+
     def _settings(self) -> KMeansSettings:
-        return self._as_settings(KMeansSettings)
+        return cast(KMeansSettings, super()._settings())
 
-    def _fit_rows(self, rows: Rows, settings: KMeansSettings, monitor: Monitor) -> Fit:
-        return fit_kmeans(rows, settings, monitor)
-
-    def _label_fitted(self, X: Any, rows: Rows) -> Any:
-        return super()._label_fitted(X, rows) if is_lazy(X) else labels_of(rows, self._fit.model.centers)
+    def _label_fitted(self, fitted: FittedRows, rows: Rows) -> Data:
+        return fitted.labels(self._fit) if is_lazy(fitted.X) else labels_of(rows, self._fit.model.centers)
 
     @property
     def _n_features_out(self) -> int:
         return self._fitted().model.n_clusters
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags

@@ -1,94 +1,42 @@
 """Applying a model to any kind of input, lazily where the input is lazy."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from daskcluster.engine.inputs.source import as_matrix, column_names, is_lazy, require_fixed_order, whole_rows
+from daskcluster.algorithms.model import Fit
+from daskcluster.engine.inputs.checksums import Checksums, changed_input
+from daskcluster.engine.inputs.lazy import (
+    Data,
+    Output,
+    is_lazy,
+    is_lazy_frame,
+    label_in_order,
+    map_chunks,
+    relabel,
+)
+from daskcluster.engine.inputs.matrix import as_matrix, column_names, float_type
+from daskcluster.engine.inputs.order import is_shuffled, require_fixed_order
 from daskcluster.engine.threads import in_parallel, shares
 from daskcluster.errors import InputError
 from daskcluster.wording import counted
 
+# Of a matrix, the position of its first row and the columns' names. The last two serve error messages.
 RowFunction = Callable[[np.ndarray, int, Sequence[str] | None], np.ndarray]
 
-_SHARE_ROWS = 2**16
+_SHARE_ROWS = 2**16  # what one thread takes at a time
+_CODE_RANGE = 2**24  # a sum of such codes over 2**39 rows fits in int64
 
 
-def map_rows(function: RowFunction, X: Any, n_features: int, columns: Sequence[str] | str) -> Any:
-    """`function(values, start, names)` over the rows of X: one label each, or one number per column."""
-    apply = _Applied(function, n_features, columns)
+def map_rows(function: RowFunction, X: Data, n_features: int, columns: Sequence[str] | str) -> Data:
+    """`function` over the rows of X: one value each under one name, or one for each of several names."""
     if not is_lazy(X):
-        return apply.on_threads(X)
-    if not hasattr(X, "chunks"):
-        import dask
-
-        # Else Dask would turn a column of vectors into text.
-        with dask.config.set({"dataframe.convert-string": False}):
-            return X.map_partitions(apply.to_partition, meta=apply.to_partition(X._meta))
-    X = whole_rows(X)
-    meta = apply(np.empty((0, n_features), X.dtype))
-    shape = {"drop_axis": 1} if meta.ndim == 1 else {"chunks": (X.chunks[0], (meta.shape[1],))}
-    return X.map_blocks(apply.to_block, meta=meta, **shape)
-
-
-def label_by_position(function: Callable[[np.ndarray, int], np.ndarray], X: Any, n_features: int) -> Any:
-    """`map_rows` for fitted rows whose labels depend on `start`, even where the chunks' lengths are unknown.
-
-    Those lengths are counted within the labels' own graph: Dask may partition a frame anew in each graph.
-    """
-    require_fixed_order(X, "labels_")
-    apply = _Applied(partial(_without_names, function), n_features, "cluster")
-    if not is_lazy(X) or (hasattr(X, "chunks") and not np.isnan(X.shape[0])):
-        return map_rows(apply.function, X, n_features, "cluster")
-    import dask
-    import dask.array as da
-
-    if not hasattr(X, "chunks"):
-        with dask.config.set({"dataframe.convert-string": False}):
-            counts = X.map_partitions(_ones, meta=_ones(X._meta)).cumsum()
-            return X.map_partitions(apply.to_counted_partition, counts, meta=apply.to_partition(X._meta))
-    X, meta = whole_rows(X), np.empty(0, np.int32)
-    ends = X.map_blocks(_length, drop_axis=1, chunks=((1,) * X.numblocks[0],), dtype=np.int64).cumsum(axis=0)
-    return da.blockwise(
-        apply.to_counted_block,
-        "i",
-        X,
-        "ij",
-        ends,
-        "i",
-        concatenate=True,
-        align_arrays=False,
-        meta=meta,
-        adjust_chunks={"i": X.chunks[0]},
-    )
-
-
-def relabel(labels: Any, numbers: np.ndarray) -> Any:
-    """`numbers[labels]`, as lazy as the labels are."""
-    if not is_lazy(labels):
-        return numbers[labels]
-    if hasattr(labels, "chunks"):
-        return labels.map_blocks(partial(np.take, numbers), meta=numbers[:0])
-    return labels.map_partitions(partial(_relabel_series, numbers), meta=labels._meta)
-
-
-def _relabel_series(numbers: np.ndarray, labels: pd.Series) -> pd.Series:
-    return pd.Series(numbers[labels.to_numpy()], labels.index, name=labels.name)
-
-
-def _without_names(function: Callable[..., np.ndarray], values: np.ndarray, start: int, _: Any) -> np.ndarray:
-    return function(values, start)
-
-
-def _ones(partition: Any) -> pd.Series:
-    return pd.Series(1, partition.index, np.int64)
-
-
-def _length(block: np.ndarray) -> np.ndarray:
-    return np.array([len(block)])
+        return _on_threads(function, _matrix(X, n_features), column_names(X))
+    dtype = float_type(*X.dtypes) if hasattr(X, "columns") else float_type(X.dtype)
+    output = Output(columns, function(np.empty((0, n_features), dtype), 0, None).dtype)
+    return map_chunks(partial(_on_chunk, function, n_features), X, output)
 
 
 def require_width(n_features: int, fitted: int) -> None:
@@ -96,50 +44,70 @@ def require_width(n_features: int, fitted: int) -> None:
         raise InputError(f"X has {counted(n_features, 'feature')}, but the model was fitted on {fitted}.")
 
 
-class _Applied:
-    def __init__(self, function: RowFunction, n_features: int, columns: Sequence[str] | str) -> None:
-        self.function, self._n_features, self._columns = function, n_features, columns
+@dataclass(frozen=True)
+class FittedRows:
+    """The input of a fit, to be labelled now or later. By then its source may have changed."""
 
-    def __call__(self, chunk: Any, start: int = 0) -> np.ndarray:
-        return self.function(self._matrix(chunk), start, column_names(chunk))
+    X: Data
+    checksums: Checksums | None  # None for rows in memory that are labelled at once
 
-    def _matrix(self, chunk: Any) -> np.ndarray:
-        values = as_matrix(chunk)
-        if len(values):
-            require_width(values.shape[1], self._n_features)
-        return values.reshape(len(values), self._n_features)
+    def labels(self, fit: Fit) -> Data:
+        """The labels that `fit` gave these rows. Computing them raises an error if the rows have changed."""
+        X, n_features = self.X, fit.model.centers.shape[1]
+        if not is_lazy(X):
+            values = _matrix(X, n_features)
+            if self.checksums:
+                self.checksums.verify(values, 0)
+            return _on_threads(lambda part, start, _: fit.predict(part, start), values, None)
+        assert self.checksums
+        if not is_shuffled(X):
+            return label_in_order(partial(_label_verified, fit, self.checksums), X)
+        if fit.exceptions is not None and len(fit.exceptions[0]):
+            require_fixed_order(X, "labels_")
+        return _with_sizes_verified(map_rows(fit.model.predict, X, n_features, "cluster"), fit.sizes)
 
-    def on_threads(self, X: Any) -> np.ndarray:
-        values, names = self._matrix(X), column_names(X)
-        ranges = shares(len(values), self._n_features, max(8, len(values) // _SHARE_ROWS))
-        if len(ranges) == 1:
-            return self.function(values, 0, names)
-        empty = self.function(values[:0], 0, names)
-        out = np.empty((len(values), *empty.shape[1:]), empty.dtype)
 
-        def fill(rows: tuple[int, int]) -> None:
-            out[slice(*rows)] = self.function(values[slice(*rows)], rows[0], names)
+def _label_verified(fit: Fit, checksums: Checksums, chunk: Data, start: int) -> np.ndarray:
+    values = _matrix(chunk, fit.model.centers.shape[1])
+    checksums.verify(values, start)
+    return fit.predict(values, start)
 
-        in_parallel(fill, ranges)
-        return out
 
-    def to_block(self, block: np.ndarray, block_info: Any = None) -> np.ndarray:
-        start = block_info[0]["array-location"][0][0]
-        return self(block, 0 if np.isnan(start) else int(start))
+def _with_sizes_verified(labels: Data, sizes: np.ndarray) -> Data:
+    """The check for rows without positions. It waits for all of them, as their shuffle does anyway."""
+    codes = np.random.default_rng(0).integers(_CODE_RANGE, size=len(sizes))
+    verify, total = partial(_unless_changed, int(codes @ sizes)), relabel(labels, codes).sum()
+    apply = labels.map_partitions if is_lazy_frame(labels) else labels.map_blocks
+    return apply(verify, total, meta=labels._meta)
 
-    def to_counted_block(self, block: np.ndarray, end: np.ndarray) -> np.ndarray:
-        return self(block, int(end[0]) - len(block))
 
-    def to_partition(self, partition: Any, start: int = 0) -> Any:
-        try:
-            result = self(partition, start)
-        except InputError as error:
-            raise InputError(
-                f"In the partition that begins at index {partition.index[0]!r}: {error}"
-            ) from None
-        if isinstance(self._columns, str):
-            return pd.Series(result, partition.index, name=self._columns, copy=False)
-        return pd.DataFrame(result, partition.index, self._columns, copy=False)
+def _unless_changed(expected: int, labels: Data, total: int) -> Data:
+    if total != expected:
+        raise changed_input()
+    return labels
 
-    def to_counted_partition(self, partition: Any, counts: pd.Series) -> Any:
-        return self.to_partition(partition, int(counts.iloc[0]) - 1 if len(counts) else 0)
+
+def _matrix(chunk: Data, n_features: int) -> np.ndarray:
+    values = as_matrix(chunk)
+    if len(values):
+        require_width(values.shape[1], n_features)
+    return values.reshape(len(values), n_features)
+
+
+def _on_chunk(function: RowFunction, n_features: int, chunk: Data, start: int) -> np.ndarray:
+    return function(_matrix(chunk, n_features), start, column_names(chunk))
+
+
+def _on_threads(function: RowFunction, values: np.ndarray, names: Sequence[str] | None) -> np.ndarray:
+    n_rows, n_features = values.shape
+    ranges = shares(n_rows, n_features, max(8, n_rows // _SHARE_ROWS))
+    if len(ranges) == 1:
+        return function(values, 0, names)
+    empty = function(values[:0], 0, names)
+    out = np.empty((n_rows, *empty.shape[1:]), empty.dtype)
+
+    def fill(rows: tuple[int, int]) -> None:
+        out[slice(*rows)] = function(values[slice(*rows)], rows[0], names)
+
+    in_parallel(fill, ranges)
+    return out

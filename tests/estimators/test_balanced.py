@@ -156,7 +156,7 @@ def test_new_rows_are_labelled_one_by_one_and_alike_after_loading(blobs, squares
     [
         ({"size_min": 26}, "need 104 rows, but the input has 100; set size_min to 25"),
         ({"size_max": 24}, "hold 96 rows, but the input has 100; set size_max to 25"),
-        ({"size_min": 20, "size_max": 10}, "size_max is 10; give a whole number, 20 or more"),
+        ({"size_min": 20, "size_max": 10}, "size_max is 10, but it must be 20 or more"),
         ({"size_min": 0.1}, "size_min is 0.1"),
         ({"sample_size": 50}, "set it to 100 or more"),
         ({"n_clusters": 101}, "100 rows"),

@@ -1,3 +1,7 @@
+import inspect
+import re
+from pathlib import Path
+
 import pytest
 from sklearn.utils import estimator_checks
 
@@ -28,3 +32,13 @@ def test_estimator_checks(estimator, check):
 @pytest.mark.filterwarnings("ignore:X (has|does not have valid) feature names")
 def test_dataframe_checks(check):
     check("KMeans", KMeans(3, algorithm="lloyd"))
+
+
+def test_the_manual_shows_the_true_signatures():
+    page = (Path(__file__).parents[2] / "docs/python.md").read_text()
+    shown = dict(re.findall(r"^\| `(?:KMeans\.)?(\w+)(\(.*?\))`", page, re.MULTILINE))
+    assert {"fit", "partial_fit", "score"} <= set(shown)
+    for name, text in shown.items():
+        signature = inspect.signature(getattr(KMeans(), name))
+        plain = [each.replace(annotation=each.empty) for each in signature.parameters.values()]
+        assert text.replace('"', "'") == str(inspect.Signature(plain))

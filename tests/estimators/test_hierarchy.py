@@ -186,7 +186,7 @@ def test_a_loaded_tree_predicts_and_cuts(blobs, tmp_path):
 def test_a_file_whose_merges_form_no_tree_is_refused(blobs, tmp_path):
     tree().fit(blobs(20)).save(path := tmp_path / "model.npz")
     arrays = dict(np.load(path))
-    arrays["tree.linkage"][3, 0] = 1000
+    arrays["model.tree.linkage"][3, 0] = 1000
     np.savez(path, **arrays)
     with pytest.raises(InputError, match="damaged"):
         load_model(path)
@@ -198,7 +198,7 @@ def test_a_file_whose_merges_form_no_tree_is_refused(blobs, tmp_path):
         ({"method": "divisive", "linkage": "single"}, "set linkage to ward"),
         ({"metric": "cosine"}, "set linkage to average"),
         ({"n_clusters": None}, "both None"),
-        ({"n_clusters": 9, "summary_size": 5}, "summary_size is 5; give a whole number, 9 or more"),
+        ({"n_clusters": 9, "summary_size": 5}, "summary_size is 5, but it must be 9 or more"),
         ({"distance_threshold": -1}, "distance_threshold is -1"),
         ({"summary_size": 100_000}, "would need about 80.0 GB"),
         ({"n_clusters": 100_000}, "would need about 80.0 GB"),

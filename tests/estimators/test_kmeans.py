@@ -182,7 +182,7 @@ def test_a_shuffle_does_not_part_weights_from_their_rows(blobs, shuffle):
     lazy = shuffle(dd.from_pandas(frame, npartitions=6))
     center = KMeans(1).fit(lazy[["a"]], sample_weight=lazy["w"]).cluster_centers_
     assert center[0, 0] == pytest.approx(np.average(frame["a"], weights=frame["w"]))
-    for by_position in (lambda X: KMeans(1).fit(X, sample_weight=frame["w"]), BalancedKMeans(2).fit):
+    for by_position in (lambda X: KMeans(1).fit(X, sample_weight=frame["w"].values), BalancedKMeans(2).fit):
         with pytest.raises(InputError, match="persist"):
             by_position(lazy[["a"]])
         by_position(lazy.persist()[["a"]])

@@ -1,0 +1,83 @@
+"""One chunk in memory as a matrix of floats. A masked or missing value becomes NaN."""
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from daskcluster.engine.inputs.lazy import Data
+from daskcluster.errors import InputError
+
+# The kernels are compiled anew for each memory layout, which pays only for arrays larger than this.
+_MOST_VALUES_REORDERED = 2**20
+
+
+def column_names(X: Data) -> list[str] | None:
+    return [str(name) for name in X.columns] if hasattr(X, "columns") and X.ndim == 2 else None
+
+
+def float_type(*dtypes: object) -> np.dtype:
+    """float32 if it holds every value of these types exactly, else float64."""
+    plain = [getattr(dtype, "numpy_dtype", dtype) for dtype in dtypes]
+    narrow = all(isinstance(dtype, np.dtype) and np.can_cast(dtype, np.float32) for dtype in plain)
+    return np.dtype(np.float32 if narrow else np.float64)
+
+
+def as_matrix(chunk: Data, dtype: DTypeLike | None = None) -> np.ndarray:
+    """An array, a DataFrame or a Series of vectors as a 2-D array of floats, with no copy of a large one."""
+    try:
+        if hasattr(chunk, "columns"):
+            require_numbers(chunk)
+            chunk = _objects_as_numbers(chunk)
+            chunk = chunk.to_numpy(dtype or float_type(*chunk.dtypes), na_value=np.nan)
+        elif hasattr(chunk, "iloc"):
+            chunk = np.stack(unmasked(chunk.to_list())) if len(chunk) else np.empty((0, 0))
+        chunk = np.asarray(unmasked(chunk))
+        if chunk.dtype.kind in "cmM":
+            raise ValueError(f"its type is {chunk.dtype}")
+        order = "C" if chunk.size <= _MOST_VALUES_REORDERED else "K"
+        chunk = np.asarray(chunk, dtype or float_type(chunk.dtype), order)  # type: ignore[call-overload]
+        chunk = np.require(chunk, requirements="A")
+    except InputError:
+        raise
+    except ValueError as error:
+        raise InputError(f"The input is not a table of real numbers: {error}.") from error
+    if chunk.ndim != 2:
+        raise InputError(
+            f"The input must be rows x features, but its shape is {chunk.shape}. "
+            "Reshape your data, with reshape(-1, 1) or to_frame(), if it is a single feature."
+        )
+    return chunk
+
+
+def unmasked(values: Data) -> Data:
+    """A masked array, or a list of them, with NaN where masked. NumPy's conversions would drop the mask."""
+    if isinstance(values, list | tuple) and np.ma.MaskedArray in set(map(type, values)):
+        return [unmasked(row) for row in values]
+    if not np.ma.isMaskedArray(values):
+        return values
+    if not np.ma.is_masked(values) or values.dtype.kind in "cmM":  # those types are refused anyway
+        return values.data
+    filled, shown = np.full(values.shape, np.nan, float_type(values.dtype)), ~values.mask
+    filled[shown] = values.data[shown]
+    return filled
+
+
+def require_numbers(frame: Data) -> None:
+    for name, dtype in frame.dtypes.items():
+        if dtype.kind not in "biuf" and dtype != np.dtype(object):
+            raise not_numbers(name, dtype)
+
+
+def not_numbers(column: object, kind: object) -> InputError:
+    return InputError(f"Column {column!r} holds {kind}, not real numbers; select the numeric columns.")
+
+
+def _objects_as_numbers(frame: Data) -> Data:
+    for position in np.flatnonzero(frame.dtypes == np.dtype(object)):
+        try:
+            frame = frame.copy(deep=False)
+            frame.isetitem(position, frame.iloc[:, position].astype("Float64"))
+        except (TypeError, ValueError) as error:
+            raise InputError(
+                f"Column {frame.columns[position]!r} does not hold real numbers: {error}."
+            ) from error
+    return frame
