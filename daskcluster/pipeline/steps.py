@@ -24,11 +24,12 @@ from daskcluster.pipeline.summary import Stopwatch, summarize
 from daskcluster.pipeline.table_model import TableModel, space_of
 from daskcluster.profiles.space import Space
 from daskcluster.storage.folder import Folder
-from daskcluster.tables.features.choice import choose_features
+from daskcluster.tables.features.choice import apply_features, choose_features
+from daskcluster.tables.features.markers import every_marker
 from daskcluster.tables.features.options import FeatureOptions
 from daskcluster.tables.labels.options import LabelOptions
 from daskcluster.tables.names import find_columns
-from daskcluster.tables.passes.dataset import Dataset, apply_features
+from daskcluster.tables.passes.dataset import Dataset
 from daskcluster.tables.sources.source import Files, Source
 from daskcluster.tables.sources.table import Table, open_source
 from daskcluster.wording import Spelling, mention
@@ -64,7 +65,9 @@ def fit_steps(
     old = history.previous.model if history.previous else None
     watch, metric = Stopwatch(monitor), recipe.fit.metric
     with watch.stage("reading"):
-        data = _prepare(_opened(source, recipe, FeatureOptions.among(recipe.options).na_values), recipe, old)
+        options = FeatureOptions.among(recipe.options)
+        table = _opened(source, recipe, every_marker(options.na_values))
+        data = choose_features(table, options, old.features if old else None)
         space = space_of(data.features, metric)
     with watch.stage("fitting"), open_rows(data.source(), metric) as rows:
         fitted = fit_rows(recipe, rows, starting_centers(old.baseline, space) if old else None, monitor)
@@ -88,7 +91,7 @@ def predict_steps(
     """Label a table with a fitted model, into `folder`."""
     watch, options = Stopwatch(monitor), LabelOptions.among(recipe.given)
     with watch.stage("reading"):
-        data = apply_features(_opened(source, recipe, model.features.na_values), model.features)
+        data = apply_features(_opened(source, recipe, model.features.na_values.every), model.features)
     with watch.stage("labelling"):
         label = partial(_assign, model.model)
         labelled = label_table(data, label, model.model, model.baseline.ids, options, folder)
@@ -107,14 +110,6 @@ def _with_markers(source: Source, markers: Sequence[str]) -> Source:
     if not isinstance(source, Files):
         return source
     return replace(source, request=replace(source.request, markers=tuple(markers)))
-
-
-def _prepare(table: Table, recipe: Recipe, old: TableModel | None) -> Dataset:
-    options = FeatureOptions.among(recipe.options)
-    if old is None or options.columns:
-        return choose_features(table, options)
-    columns = tuple(name for name in old.features.columns if name != options.weight_column)
-    return choose_features(table, replace(options, columns=columns), "the previous result")
 
 
 def _choose_ids(

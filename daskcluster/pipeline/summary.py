@@ -23,14 +23,8 @@ from daskcluster.pipeline.records import FORMAT, Summary
 from daskcluster.profiles.space import Space
 from daskcluster.profiles.traits import describe
 from daskcluster.redaction import redact_all
-from daskcluster.tables.features.encoding import Features
-from daskcluster.wording import listing, spell
-
-_SCALINGS = {
-    "standard": "Each number is scaled by its column's mean and standard deviation.",
-    "robust": "Each number is scaled by its column's median and interquartile range.",
-    "none": "The numbers are used as they are, with no scaling.",
-}
+from daskcluster.tables.features.preparation import preparation
+from daskcluster.wording import spell
 
 
 class Stopwatch:
@@ -111,21 +105,6 @@ def _fit_figures(fitted: Fitted) -> dict[str, Any]:
             name: getattr(sweep, name) for name in ("best_k", "elbow", "verdict", "table")
         }
     return figures
-
-
-def preparation(features: Features) -> list[str]:
-    """What is done to the data, in sentences."""
-    sentences = [f"Features: {listing(features.columns)}."]
-    by_reason = defaultdict(list)
-    for column, reason in features.left_out.items():
-        by_reason[reason].append(column)
-    if by_reason:
-        shown = [f"{listing(columns)} ({reason})" for reason, columns in list(by_reason.items())[:12]]
-        more = sum(map(len, list(by_reason.values())[12:]))
-        sentences.append(f"Left out: {'; '.join(shown)}{f'; and {more:,} more' if more else ''}.")
-    if categorical := [feature.column for feature in features.used if feature.kind == "category"]:
-        sentences.append(f"Each value of {listing(categorical)} is a feature of its own, 0 or 1.")
-    return [*sentences, _SCALINGS[features.scale]]
 
 
 def _versions() -> dict[str, str]:

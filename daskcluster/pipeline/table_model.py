@@ -1,8 +1,9 @@
 """A result's model: the features, the clusters and their published ids."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
@@ -11,10 +12,13 @@ from daskcluster.algorithms.model import Model
 from daskcluster.drift.baseline import Baseline
 from daskcluster.engine.inputs.source import is_lazy
 from daskcluster.errors import InputError
-from daskcluster.profiles.space import Space
+from daskcluster.profiles.space import Kind, Space
+from daskcluster.sql.dialects import Dialect
 from daskcluster.storage.model_file import pack, require, unpacked
 from daskcluster.tables.features.encoding import Features
+from daskcluster.tables.features.kinds import Category, Coordinates, Ordinal
 from daskcluster.tables.labels.labelling import NO_CLUSTER
+from daskcluster.tables.passes.chunks import transform
 from daskcluster.tables.sources.frames import as_arrow, map_partitions
 from daskcluster.wording import counted
 
@@ -24,10 +28,30 @@ if TYPE_CHECKING:
 
 
 def space_of(features: Features, metric: str) -> Space:
-    offset = features.to_input_units(np.zeros(features.n_features))
-    scale = np.concatenate([feature.spread for feature in features.used], dtype=np.float64)
-    indicators = [name for feature in features.used if feature.kind == "category" for name in feature.names]
-    return Space(tuple(features.names), offset, scale, metric, frozenset(indicators))
+    used = features.used
+    columns: list[str] = []
+    kinds: list[Kind] = []
+    curves = []
+    for feature in used:
+        if not feature.linear:
+            curves.append((slice(len(kinds), len(kinds) + feature.width), feature))
+        if isinstance(feature, Coordinates):
+            columns += [*feature.columns, feature.column]
+            kinds += ["latitude", "longitude", "depth"]
+        else:
+            columns += [feature.column] * feature.width
+            kinds += [cast(Kind, feature.kind)] * feature.width
+    return Space(
+        tuple(features.names),
+        np.concatenate([np.add(feature.center, float(feature.origin)) for feature in used]),
+        np.concatenate([feature.divisors for feature in used]),
+        metric,
+        frozenset(name for feature in used if isinstance(feature, Category) for name in feature.names),
+        tuple(columns),
+        tuple(kinds),
+        {feature.column: feature.levels for feature in used if isinstance(feature, Ordinal)},
+        tuple(curves),
+    )
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -37,6 +61,8 @@ class TableModel:
     model: Model
     features: Features
     baseline: Baseline
+    names: Mapping[int, str] = field(default_factory=dict)  # by id; a cluster need not have one
+    outlier_distance: float | None = None  # a row farther than this from its center is an outlier
 
     def to_bytes(self) -> bytes:
         # The file lists the clusters by id. A row midway between two centers goes to the one that came first
@@ -47,6 +73,8 @@ class TableModel:
             "baseline": self.baseline.reordered(order).to_record(),
             "precedence": order,
             "features": self.features.to_record(),
+            "names": [[int(cluster), name] for cluster, name in self.names.items()],
+            "outlier_distance": None if self.outlier_distance is None else float(self.outlier_distance),
         }
         return pack(record)
 
@@ -57,7 +85,10 @@ class TableModel:
             baseline = Baseline.from_record(record["baseline"], space_of(features, model.metric))
             order = np.argsort(record["precedence"])
             require(model.centers.shape == baseline.centers.shape == (len(order), features.n_features))
-            return cls(model.reordered(order), features, baseline.reordered(order))
+            names = {int(cluster): str(name) for cluster, name in record["names"]}
+            return cls(
+                model.reordered(order), features, baseline.reordered(order), names, record["outlier_distance"]
+            )
 
     def __repr__(self) -> str:
         columns = counted(len(self.features.columns), "column")
@@ -71,7 +102,9 @@ class TableModel:
     @property
     def cluster_centers_(self) -> np.ndarray:
         """The centers that give the labels, in the input's units and in the order of `cluster_ids_`."""
-        return self.baseline.space.to_input(self.model.centers)[np.argsort(self.baseline.ids)]
+        space = self.baseline.space
+        centers = space.to_input(self.model.centers)[np.argsort(self.baseline.ids)]
+        return centers[:, [kind != "depth" for kind in space.kinds]]
 
     @property
     def feature_names_in_(self) -> np.ndarray:
@@ -88,11 +121,22 @@ class TableModel:
         if is_lazy(rows):
             return rows.rechunk({1: -1}).map_blocks(self.predict, drop_axis=1, meta=np.empty(0, np.int32))
         table = self._as_table(rows)
-        values, _, kept = self.features.transform(table)
+        values, _, kept = transform(table, self.features)
         labels = np.full(table.num_rows, NO_CLUSTER, np.int32)
         if len(values):
             labels[slice(None) if kept is None else kept] = self.baseline.ids[self.model.predict(values)]
         return labels
+
+    def to_sql(self, table: str, dialect: Dialect = "postgres") -> str:
+        """One SELECT that returns the rows of `table` with the `cluster` and `distance` of `predict`.
+
+        `dialect` is postgres, sqlite, duckdb, bigquery, snowflake or spark.
+        """
+        from daskcluster.sql.query import labelling_query
+
+        return labelling_query(
+            self.model, self.features, self.baseline.ids, table, dialect, self.names, self.outlier_distance
+        )
 
     def _predict_series(self, frame: "pd.DataFrame") -> "pd.Series":
         import pandas as pd

@@ -38,7 +38,24 @@ def _result_from_format_1(features: dict[str, Any], profile: dict[str, Any]) -> 
         "coverage": {"rows": sum(profile["sizes"]), "missing": None},
     }
     return {
-        "features": {name: value for name, value in features.items() if name != "format_version"},
+        "features": _features_from_format_1(features),
         "baseline": baseline,
         "precedence": np.arange(len(profile["ids"])),
+        "names": [],
+        "outlier_distance": None,
     }
+
+
+def _features_from_format_1(features: dict[str, Any]) -> dict[str, Any]:
+    """Each feature held its own lists of numbers, and one scale stood for all."""
+    used = []
+    for old in features["used"]:
+        feature = {name: old[name] for name in ("column", "kind", "origin")} | {"width": len(old["center"])}
+        # A vector was scaled only on request, which the record does not tell from the default.
+        unscaled = old["kind"] != "number" and not any(old["center"]) and set(old["spread"]) == {1}
+        feature["scaling"] = "none" if unscaled else features["scale"]
+        used.append(feature | ({"categories": old["categories"]} if old["kind"] == "category" else {}))
+    record = {name: features[name] for name in ("left_out", "scale", "missing", "weight_column", "dtype")}
+    for name in ("center", "spread", "mean"):
+        record[name] = np.concatenate([old[name] for old in features["used"]], dtype=np.float64)
+    return record | {"used": used, "na_values": {"common": features["na_values"], "by_column": {}}}

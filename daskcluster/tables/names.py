@@ -1,6 +1,7 @@
 """Column names: matching what a user typed, keeping them distinct, and telling identifiers."""
 
 import difflib
+import fnmatch
 import re
 import unicodedata
 from collections.abc import Collection, Iterable, Sequence
@@ -14,12 +15,16 @@ _ROW_LABEL = re.compile(r"__index_level_\d+__|__null_dask_index__|unnamed: \d+")
 _CODE = re.compile(
     r"index|idx|row ?(num|number|no)?|pk|.+ (no|nr|key)|(.+ )?(zip|zip ?code|post(al)? ?code|(tele)?phone)"
     r"|(customer|client|account|order|invoice|serial|phone|card|employee) ?(number|num|no|nr)"
+    r"|(.+ )?((?<!of )code|(bar|product|item|stock|area)code|sku|ean|upc|isbn|fips)"
 )
 _WORD_IN_ID = re.compile(r"(aid|oid|uid|acid|bid|[^e]rid|lid|[hu]umid|pid|ovid|\bkid|\bmid|\bgrid)$")
 _GLUED_ID = re.compile(r"(user|customer|order|member|player|supplier|vendor|group|job|trip|app)id$")
 _DATE = re.compile(
     r"date|time|stamp|epoch|created|updated|modified|joined|birth|born|(^|[\W_])(ts|dt|at|on|dob)$"
 )
+_TIME_UNIT = re.compile(r"(.+ )?(hour|hr|minute|second|day|week|month)( of .+)?")
+# The columns that a result's labels add, with the suffix that they get where the name is taken.
+_LABEL = re.compile(r"(cluster_name|cluster|distance|outlier|probability)(_\d+)?", re.IGNORECASE)
 
 
 def plain(name: str) -> str:
@@ -53,6 +58,21 @@ def find_columns(wanted: Sequence[str], names: Sequence[str], asker: str) -> lis
     return list(dict.fromkeys(found[name] for name in wanted))
 
 
+def select_columns(wanted: Sequence[str], names: Sequence[str], asker: str) -> list[str]:
+    """As `find_columns`, but * stands for any characters, unless a column has that very name."""
+    exact = match_columns(wanted, names)
+    selected: list[str] = []
+    for entry in wanted:
+        if entry in exact or "*" not in entry:
+            selected += [exact[entry]] if entry in exact else find_columns([entry], names, asker)
+            continue
+        pattern = re.compile(fnmatch.translate(re.sub(r"[?\[]", r"[\g<0>]", entry)), re.IGNORECASE)
+        if not (matches := list(filter(pattern.match, names))):
+            raise InputError(f"{asker} has the pattern {entry!r}, which fits no column of {listing(names)}.")
+        selected += matches
+    return list(dict.fromkeys(selected))
+
+
 def distinct_names(cells: Sequence[str]) -> list[str]:
     """A header's cells as column names: trimmed, none blank and none repeated."""
     names: dict[str, None] = {}
@@ -69,10 +89,45 @@ def names_a_date(name: str) -> bool:
     return _DATE.search(name.lower()) is not None
 
 
+def names_a_unit_of_time(name: str) -> bool:
+    return _TIME_UNIT.fullmatch(" ".join(_words(name))) is not None
+
+
+def earlier_labels(names: Sequence[str]) -> set[str]:
+    """The columns that earlier results added to a table, as opposed to a distance that was measured.
+
+    A result writes its columns side by side, from `cluster` on. If no such run is left, the columns have
+    been reordered, and the highest suffixes tell which are a result's.
+    """
+    roles = {name: match[1].lower() for name in names if (match := _LABEL.fullmatch(name))}
+    clusters = [name for name, role in roles.items() if role == "cluster"]
+    found, run = set(clusters), set()
+    for name in names:
+        role = roles.get(name)
+        if role == "cluster":
+            run = {role}
+        elif role and run and role not in run:
+            run.add(role)
+            found.add(name)
+        else:
+            run = set()
+    if clusters and not any(roles[name] == "distance" for name in found):
+        for role in set(roles.values()):
+            alike = sorted(
+                (name for name in roles if roles[name] == role), key=lambda name: (len(name), name)
+            )
+            found.update(alike[-len(clusters) :])
+    return found
+
+
+def _words(name: str) -> list[str]:
+    return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
+
+
 def names_an_identifier(name: str, whole_numbers: bool) -> bool:
     if _ROW_LABEL.fullmatch(name.lower()):
         return True
-    words = re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
+    words = _words(name)
     if not words or {words[0], words[-1]} & _ID_WORDS:
         return bool(words)
     spaced = " ".join(words)

@@ -7,6 +7,7 @@ import pytest
 import zarr
 
 from daskcluster.errors import InputError, UnreachableError
+from daskcluster.pipeline.table_model import space_of
 from daskcluster.tables.features.choice import choose_features
 from daskcluster.tables.labels.options import LabelOptions
 from daskcluster.tables.labels.writing import write_labels
@@ -50,7 +51,7 @@ def test_each_format_from_s3_to_s3(suffix, format, s3_bucket, monkeypatch):
     path = f"{s3_bucket}/out/{written.name}"
     labels = pd.read_csv(path) if format == "csv" else pd.read_parquet(path[5:], filesystem=fs)
     assert list(labels.cluster) == list(range(len(X)))
-    first = data.features.to_input_units(labels[["distance"]].to_numpy())[:, 0]
+    first = space_of(data.features, "euclidean").to_input(labels[["distance"]].to_numpy())[:, 0]
     np.testing.assert_allclose(first, X[:, 0], atol=1e-12)
 
 

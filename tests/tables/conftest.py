@@ -4,6 +4,7 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
+from daskcluster.pipeline.table_model import space_of
 from daskcluster.tables.features.choice import choose_features
 from daskcluster.tables.features.options import FeatureOptions
 from daskcluster.tables.sources import formats
@@ -24,7 +25,7 @@ class Loaded:
 
     @property
     def raw(self):
-        return self.features.to_input_units(self.values)
+        return space_of(self.features, "euclidean").to_input(self.values)
 
     @property
     def rows(self):

@@ -1,189 +1,184 @@
-"""Which columns to cluster and how to scale them, from one pass over the input."""
+"""From a table to its features: which columns are clustered, and how each is scaled."""
 
-from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
 
 from daskcluster.errors import InputError
-from daskcluster.tables.arrow import is_number, is_text, is_vector, value_type
-from daskcluster.tables.cells.reading import category_key
-from daskcluster.tables.features.columns import MAX_CATEGORIES, ColumnProfile
-from daskcluster.tables.features.encoding import Feature, Features, check_type
-from daskcluster.tables.features.options import FeatureOptions
-from daskcluster.tables.features.statistics import stable
-from daskcluster.tables.names import find_columns, names_a_date, names_an_identifier
-from daskcluster.tables.passes.dataset import Dataset, assemble, check_cells
-from daskcluster.tables.passes.scan import Questions, TableFacts, survey_table
+from daskcluster.tables.arrow import is_vector
+from daskcluster.tables.features import defaults
+from daskcluster.tables.features.checks import check_cells, check_schema
+from daskcluster.tables.features.encoding import Features
+from daskcluster.tables.features.kinds import Category, Coordinates, Feature, Flag, Vector
+from daskcluster.tables.features.options import FeatureOptions, Scale
+from daskcluster.tables.features.preparation import cell_notes
+from daskcluster.tables.features.questions import Questions
+from daskcluster.tables.features.recognition import is_zero_or_one, needs_words_counted, recognize
+from daskcluster.tables.features.request import Request
+from daskcluster.tables.features.scaling import measured
+from daskcluster.tables.passes.dataset import Dataset, assemble
+from daskcluster.tables.passes.scan import TableFacts, scan_table
 from daskcluster.tables.sources.table import Table
-from daskcluster.wording import counted, listing, mention
+from daskcluster.wording import mention
 
-_YES_NO = "true or false; name it in --columns to use it"
-# Recent dates as a spreadsheet's days, as 20260131, and as seconds or milliseconds since 1970.
-_DATE_RANGES = ((25_569, 55_000), (19_000_101, 21_000_101), (6e8, 4e9), (6e11, 4e12))
+# Quantiles take memory per dimension, so vectors and wide tables get coarser ones.
+_BINS, _WIDE_BINS, _WIDE_COLUMNS = 8192, 512, 256
 
 
 def choose_features(
-    table: Table, options: FeatureOptions | None = None, asker: str = mention("columns")
+    table: Table,
+    options: FeatureOptions | None = None,
+    previous: Features | None = None,
+    default_scale: Scale = "auto",
 ) -> Dataset:
-    """`asker` is what messages call the source of `options.columns`."""
-    options = options or FeatureOptions()
-    names = table.schema.names
-    named = find_columns(options.columns or (), names, asker[0].upper() + asker[1:])
-    left_out = dict.fromkeys(find_columns(options.exclude, names, "--exclude"), "excluded")
-    weight_column = None
-    if options.weight_column is not None:
-        [weight_column] = find_columns([options.weight_column], names, "--weight-column")
-        check_type(weight_column, "number", table.schema.field(weight_column).type)
-        if weight_column in named:
-            raise InputError(f"{weight_column!r} is in --columns and is the --weight-column; choose one.")
-        left_out[weight_column] = "the weights"
-    kinds = {field.name: value_type(field.type) for field in table.schema}
-    for name in named:
-        if name not in left_out:
-            check_type(name, "vector" if is_vector(kinds[name]) else "number", kinds[name])
-    for name in set(names).difference(named, left_out):
-        if reason := f"not in {asker}" if named else _unfit_by_name_or_type(table, name, kinds[name]):
-            left_out[name] = reason
-    candidates = [name for name in named or names if name not in left_out]
-    # Quantiles take memory per dimension, so wide tables get coarser ones.
-    wide = len(candidates) > 256 or any(is_vector(kinds[name]) for name in candidates)
-    questions = Questions(
-        names if table.untyped else candidates,
-        frozenset(candidates),
-        frozenset(name for name in named if is_text(kinds[name])),
-        weight_column,
-        options.na_values,
-        options.missing,
-        0 if options.scale != "robust" else 512 if wide else 8192,
-    )
-    survey = survey_table(table, questions) if questions.columns else TableFacts()
-    if not named:
-        left_out |= _unfit_by_content(survey, {name: kinds[name] for name in candidates})
-    left_out = {name: left_out[name] for name in names if name in left_out}
+    """A `previous` result's columns are kept, each with its kind and its way of scaling, but measured anew.
+
+    `default_scale` is for separate columns, where neither the options nor that result give one.
+    """
+    request = Request.of(options or FeatureOptions(), table.schema.names, previous, default_scale)
+    for name in filter(None, [*request.named, request.weight_column]):
+        check_schema(table, name, "number" if name == request.weight_column else None)
+    left_out = request.unnamed or defaults.unfit_by_name_or_type(table)
+    left_out = {name: left_out[name] for name in left_out.keys() - request.named} | request.left_out
+    candidates = [
+        name for name in (request.named if request.unnamed else table.schema.names) if name not in left_out
+    ]
+    _require_some(table, candidates, left_out)
+    questions, facts, unfit = _scan(table, request, candidates)
+    left_out |= unfit
     chosen = [name for name in candidates if name not in left_out]
-    if not chosen:
-        reasons = "; ".join(f"{name!r} ({reason})" for name, reason in list(left_out.items())[:8])
+    _require_some(table, chosen, left_out)
+    request.require_importance_among(chosen)
+    by_column = {
+        name: recognize(name, facts.kinds[name], facts.profiles[name], request.known(name)) for name in chosen
+    }
+    kinds = [feature for name, feature in by_column.items() if name == feature.column]
+    for feature in kinds:
+        check_cells(facts, feature, request.missing, fitting=True)
+    features = Features(
+        _measure(kinds, facts, request),
+        _in_order(table, left_out),
+        request.scale,
+        request.missing,
+        request.markers,
+        request.weight_column,
+        _precision(kinds, facts.kinds),
+    )
+    data = assemble(table, features, facts, cell_notes(features, facts.profiles))
+    if request.missing == "drop" and data.n_fitted < data.n_rows:
+        # Which rows are dropped is known only now, and they must not count in the scaling.
+        facts = scan_table(table, replace(questions, columns=chosen, only_kept_by=features))
+        data = replace(data, features=replace(features, used=_measure(kinds, facts, request)))
+    return data
+
+
+def apply_features(table: Table, features: Features) -> Dataset:
+    """Check new rows against stored features, in one pass, so that nothing is written for bad ones."""
+    columns, weight_column = features.find(table.schema.names)
+    own = features.own_names(table.schema.names)
+    used = [feature.renamed(own) for feature in features.used]
+    for name in columns:
+        check_schema(table, name)
+    questions = Questions(
+        columns,
+        weight_column,
+        features.markers_for(table.schema.names),
+        features.missing,
+        verbatim=frozenset(each.column for each in used if each.reads_words),
+        if_words=frozenset(each.column for each in used if isinstance(each, Flag)),
+        coordinates=next((each for each in used if isinstance(each, Coordinates)), None),
+    )
+    facts = scan_table(table, questions)
+    for feature in used:
+        check_cells(facts, feature, features.missing, fitting=False)
+    return assemble(table, features, facts, cell_notes(features, facts.profiles))
+
+
+def _scan(
+    table: Table, request: Request, candidates: list[str]
+) -> tuple[Questions, TableFacts, dict[str, str]]:
+    """What the candidates hold, the questions that find it out, and those that are left out for it."""
+    scalings = {request.scale, *(feature.scaling for feature in request.followed.values())}
+    wide = len(candidates) > _WIDE_COLUMNS or any(is_vector(each.type) for each in table.select(candidates))
+    questions = Questions(
+        candidates,
+        request.weight_column,
+        request.markers,
+        request.missing,
+        verbatim=frozenset(
+            name for name in request.named if (kind := request.known(name)) and kind.reads_words
+        ),
+        if_words=frozenset(request.named),
+        coordinates=request.coordinates,
+        histogram_bins=0 if "robust" not in scalings else _WIDE_BINS if wide else _BINS,
+        rounded_counts=bool(scalings & {"auto", "compressed"}),
+    )
+    facts = scan_table(table, questions)
+    profiles, types = facts.profiles, {name: facts.kinds[name] for name in candidates}
+    unfit = defaults.unfit_by_content(profiles, types, set(request.named))
+    # With no measurement to cluster on, the table's categories and flags are its features.
+    words = {name for name in candidates if defaults.holds_words(types[name], profiles[name])}
+    others = [name for name in candidates if name not in unfit and name not in words]
+    measures = any(
+        not (is_zero_or_one(profiles[name]) or isinstance(request.known(name), Category)) for name in others
+    )
+    hopefuls = set() if measures else words & unfit.keys()
+    # Counting words is slow, so the first pass did it only where it was sure to be of use.
+    wordy = {name for name in (*request.named, *hopefuls) if needs_words_counted(profiles[name])}
+    questions = replace(questions, verbatim=questions.verbatim | wordy)
+    if any(profiles[name].categorized < facts.rows for name in wordy):
+        facts = scan_table(table, questions)
+    for name in hopefuls:
+        if name not in wordy or defaults.is_category(name, facts.profiles[name]):
+            del unfit[name]
+    return questions, facts, unfit
+
+
+def _measure(kinds: Sequence[Feature], facts: TableFacts, request: Request) -> tuple[Feature, ...]:
+    used = []
+    for feature in kinds:
+        name, scale = feature.column, request.vector_scale if isinstance(feature, Vector) else request.scale
+        if isinstance(feature, Coordinates) and len(kinds) == 1 and scale == "auto":
+            scale = "none"  # With nothing to weigh them against, distances can be kilometres.
+        # A column that has emptied since the previous result is filled as it was then, and shows as drift.
+        found = measured(
+            feature, facts.profiles[name], scale, request.followed.get(name)
+        ) or request.earlier.get(name)
+        if found is None:
+            where = " in rows of positive weight" if request.weight_column else ""
+            raise InputError(
+                f"Column {name!r} has no values{where}. Leave it out, or check the step that wrote it."
+            )
+        used.append(replace(found, importance=request.importance_of(feature)))
+    return tuple(used)
+
+
+def _require_some(table: Table, columns: Sequence[str], left_out: Mapping[str, str]) -> None:
+    if not columns:
+        reasons = "; ".join(
+            f"{name!r} ({reason})" for name, reason in list(_in_order(table, left_out).items())[:8]
+        )
         raise InputError(
             f"The input has no column to cluster. Left out: {reasons}. Name the columns to use with "
-            "--columns; if they are not the table's own, see --separator and --header-row."
+            f"{mention('columns')}; if they are not the table's own, see {mention('separator')} and "
+            f"{mention('header_row')}."
         )
-    used = tuple(_feature(survey, name, kinds[name], options) for name in chosen)
-    scale = options.scale or ("standard" if any(feature.kind == "number" for feature in used) else "none")
-    dtype = _precision([kinds[feature.column] for feature in used if feature.kind != "category"])
-    features = Features(
-        used, left_out, scale, options.missing, tuple(options.na_values), weight_column, dtype
-    )
-    return assemble(table, features, survey)
 
 
-def _unfit_by_name_or_type(table: Table, name: str, kind: pa.DataType) -> str | None:
-    if is_vector(kind):
-        return None
-    if name in table.row_labels or names_an_identifier(name, whole_numbers=False):
-        return "an identifier"
-    if name in ("cluster", "distance") and table.schema.names[-2:] == ["cluster", "distance"]:
-        return "the labels of an earlier result"
-    if pa.types.is_temporal(kind):
-        return "dates or times"
-    if pa.types.is_null(kind):
-        return "empty"
-    return None if is_number(kind) or is_text(kind) or pa.types.is_boolean(kind) else "not numbers"
+def _in_order(table: Table, by_column: Mapping[str, str]) -> dict[str, str]:
+    return {name: by_column[name] for name in table.schema.names if name in by_column}
 
 
-def _unfit_by_content(survey: TableFacts, kinds: dict[str, pa.DataType]) -> dict[str, str]:
-    reasons = {name: _reason(name, kind, survey.profiles[name]) for name, kind in kinds.items()}
-    if all(reasons.values()):
-        reasons = {name: None if reason == _YES_NO else reason for name, reason in reasons.items()}
-    fit = [name for name, reason in reasons.items() if reason is None]
-    vectors = [name for name in fit if is_vector(kinds[name])]
-    if len(vectors) > 1:
-        raise InputError(
-            f"The input has several columns of vectors: {listing(vectors)}. Choose with --columns."
-        )
-    # One standardized column beside an embedding of length 1 would outweigh all of it.
-    for name in set(fit).difference(vectors) if vectors else ():
-        reasons[name] = f"the vectors in {vectors[0]!r} are used instead; --columns can name both"
-    return {name: reason for name, reason in reasons.items() if reason}
-
-
-def _reason(name: str, kind: pa.DataType, profile: ColumnProfile) -> str | None:
-    """Why a column is no feature by default. A few words among numbers are an error, not a reason."""
-    if is_vector(kind) and "length" in profile.problems:
-        return None if pa.types.is_floating(kind.value_type) else "lists of different lengths"
-    if profile.words > profile.numbers:
-        some = f" and {counted(profile.numbers, 'number')}" if profile.numbers else ""
-        return f"text such as {profile.problems['word'].value!r}{some}"
-    if not profile.numbers:
-        return "empty"
-    if pa.types.is_boolean(kind):
-        return _YES_NO
-    if is_vector(kind):
-        return None
-    if names_an_identifier(name, profile.whole):
-        return "an identifier"
-    if profile.codes and profile.whole:
-        return "codes with leading zeros"
-    low, high = profile.lowest.value, -profile.highest.value
-    if names_a_date(name) and any(start <= low and high <= stop for start, stop in _DATE_RANGES):
-        return "dates or times"
-    # A few breaks allow for deleted rows and for files that each count from the start.
-    counts_up = profile.whole and profile.pairs > 1 and profile.steps >= 0.9 * profile.pairs
-    if counts_up and (low in (0, 1) or profile.numbers > 200):
-        return "a running row number"
-    return None
-
-
-def _feature(survey: TableFacts, name: str, arrow_type: pa.DataType, options: FeatureOptions) -> Feature:
-    profile = survey.profiles[name]
-    kind = "vector" if is_vector(arrow_type) else "category" if profile.words > profile.numbers else "number"
-    check_cells(survey, name, kind, options.missing)
-    if kind == "category":
-        return _one_hot(name, profile.categories)
-    if not profile.moments or not all(moments.weight for moments in profile.moments):
-        raise InputError(
-            f"Column {name!r} has no values{' in rows of positive weight' if options.weight_column else ''}. "
-            "Leave it out, or check the step that wrote it."
-        )
-    low, high = profile.lowest.value, -profile.highest.value
-    wide = kind == "number" and isinstance(low, int) and max(-low, high) > 2**53
-    origin = int(low) if wide else 0
-    mean, deviation = zip(*(moments.mean_and_deviation(origin) for moments in profile.moments), strict=True)
-    scale = options.scale or ("none" if kind == "vector" else "standard")
-    center, spread = ((0.0,) * len(mean), (1.0,) * len(mean)) if scale == "none" else (mean, deviation)
-    if scale == "robust":
-        quartiles = [[h.quantile(share) for share in (0.25, 0.5, 0.75)] for h in profile.histograms if h]
-        center = tuple(median - origin for _, median, _ in quartiles)
-        # Where most rows share one value, the quartiles meet and say nothing of the spread.
-        spread = tuple(
-            high - low or other for (low, _, high), other in zip(quartiles, deviation, strict=True)
-        )
-    return Feature(name, kind, center, tuple(size or 1.0 for size in spread), mean, origin)
-
-
-def _one_hot(name: str, spellings: Counter[str] | None) -> Feature:
-    if not spellings:
-        raise InputError(
-            f"Column {name!r} is text with more than {MAX_CATEGORIES} different values, too many for "
-            "a feature each. Group them into fewer, or take the column out of --columns."
-        )
-    weights: Counter[str] = Counter()
-    shown: dict[str, str] = {}
-    for spelling in sorted(spellings, key=lambda text: (-spellings[text], text)):
-        weights[category_key(spelling)] += spellings[spelling]
-        shown.setdefault(category_key(spelling), spelling)
-    keys, total = sorted(weights), weights.total()
-    shares = tuple(stable(weights[key] / total) for key in keys)
-    categories = tuple(shown[key] for key in keys)
-    return Feature(name, "category", (0.0,) * len(keys), (1.0,) * len(keys), shares, 0, categories)
-
-
-def _precision(kinds: list[pa.DataType]) -> np.dtype:
+def _precision(used: Sequence[Feature], types: Mapping[str, pa.DataType]) -> np.dtype:
     """float32 where the input is that or a vector, and it holds every value exactly; else float64."""
+    kinds = [types[each.column] for each in used if not (each.reads_words or isinstance(each, Flag))]
     items = [kind.value_type if is_vector(kind) else kind for kind in kinds]
     fits = all(
         pa.types.is_primitive(item) and item.bit_width <= (32 if pa.types.is_floating(item) else 16)
         for item in items
     )
     compact = any(is_vector(kind) or pa.types.is_floating(kind) for kind in kinds)
-    return np.dtype(np.float32 if fits and compact else np.float64)
+    on_globe = any(isinstance(each, Coordinates) for each in used)
+    return np.dtype(np.float32 if fits and compact and not on_globe else np.float64)

@@ -1,7 +1,7 @@
 """What one column holds, gathered batch by batch."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -11,9 +11,12 @@ import pyarrow.compute as pc
 from daskcluster.tables.arrow import from_numpy, is_text, is_vector, leading_bytes, plain_array, value_type
 from daskcluster.tables.cells import reading
 from daskcluster.tables.cells.problems import Cell, first_cell
-from daskcluster.tables.features.statistics import Histogram, Moments
+from daskcluster.tables.features.statistics import Distribution
 
 MAX_CATEGORIES = 500
+
+# Sums up one dimension's values, given their weights.
+Summarize = Callable[[np.ndarray, np.ndarray | None], Distribution]
 
 
 @dataclass(frozen=True)
@@ -47,33 +50,35 @@ class ColumnProfile:
     pairs: int = 0
     steps: int = 0
     units: frozenset[str] = frozenset()
-    # The types that the text of all batches could be stored as with nothing lost: int64, double or string.
-    storable: frozenset[str] = frozenset()
-    # One per dimension.
-    moments: list[Moments] = field(default_factory=list)
-    histograms: list[Histogram | None] = field(default_factory=list)
+    precision: float = 0  # the relative rounding error of the values' type; 0 for integers
+    dimensions: list[Distribution] = field(default_factory=list)
+    categorized: int = 0  # rows that `categories` and `no_category` cover
     # The weight of each spelling; None once there are too many.
     categories: Counter[str] | None = field(default_factory=Counter)
+
+    @property
+    def is_text(self) -> bool:
+        """A few words among numbers are mistakes, and do not make a column text."""
+        return self.words > self.numbers
 
     def extend(self, other: "ColumnProfile", offset: int) -> None:
         """Take in the profile of the rows that follow this one's `offset` rows."""
         for problem, cell in other.problems.items():
             self.problems.setdefault(problem, Cell(cell.row + offset, cell.value))
-        if not self.moments:
-            self.moments, self.histograms = other.moments, other.histograms
-        elif len(self.moments) == len(other.moments):
-            self.moments = [a + b for a, b in zip(self.moments, other.moments, strict=True)]
-            pairs = zip(self.histograms, other.histograms, strict=True)
-            self.histograms = [a + b if a and b else a or b for a, b in pairs]
-        elif other.moments:
+        if not self.dimensions:
+            self.dimensions = other.dimensions
+        elif len(self.dimensions) == len(other.dimensions):
+            self.dimensions = [a + b for a, b in zip(self.dimensions, other.dimensions, strict=True)]
+        elif other.dimensions:
             start = other.problems["first vector"]
             self.problems.setdefault("length", Cell(start.row + offset, start.value))
-        for name in ("numbers", "words", "missing", "no_category", "pairs", "steps", "lowest", "highest"):
+        for name in ("numbers", "words", "missing", "no_category", "categorized", "pairs", "steps"):
             setattr(self, name, getattr(self, name) + getattr(other, name))
+        self.lowest, self.highest = self.lowest + other.lowest, self.highest + other.highest
+        self.precision = max(self.precision, other.precision)
         self.whole &= other.whole
         self.codes |= other.codes
         self.units |= other.units
-        self.storable |= other.storable
         if self.categories is not None and other.categories is not None:
             self.categories.update(other.categories)
         if other.categories is None or len(self.categories or ()) > MAX_CATEGORIES:
@@ -81,16 +86,16 @@ class ColumnProfile:
 
 
 def profile_numbers(
-    column: pa.ChunkedArray, weights: np.ndarray | None, markers: Sequence[str], bins: int
-) -> tuple[ColumnProfile, np.ndarray | None]:
-    """The profile of a column read as numbers or vectors, and its rows that have a missing value."""
+    column: pa.ChunkedArray, weights: np.ndarray | None, markers: Sequence[str], summarize: Summarize
+) -> ColumnProfile:
+    """The profile of a column read as numbers or vectors."""
     profile = ColumnProfile()
     if is_vector(column.type):
         lengths = reading.vector_lengths(column)
         width = int(lengths[(lengths > 0).argmax()])
         if (wrong := (lengths != width) & (lengths != 0)).any():
             profile.problems["length"] = first_cell(column, wrong)
-            return profile, None
+            return profile
         if width:
             profile.problems["first vector"] = first_cell(column, lengths > 0)
         numbers = reading.read_vectors(column, width or 1, markers)
@@ -108,25 +113,25 @@ def profile_numbers(
     profile.words, profile.missing = _count(numbers.words), _count(gaps)
     if profile.numbers:
         profile.units = numbers.units
-        _measure(profile, numbers.values, reading.either(numbers.absent, infinite), weights, bins)
-    if is_text(value_type(column.type)) and (profile.numbers or profile.words):
-        _note_spelling(profile, plain_array(column), numbers)
-    return profile, gaps
+        values, absent = numbers.values, reading.either(numbers.absent, infinite)
+        profile.precision = float(np.finfo(values.dtype).eps) if values.dtype.kind == "f" else 0
+        if values.ndim == 1:
+            _describe(profile, values if absent is None else values[~absent])
+        profile.dimensions = measure(values, absent, weights, summarize)
+    if is_text(value_type(column.type)) and profile.numbers and not profile.is_text:
+        profile.codes = _has_leading_zeros(plain_array(column))
+    return profile
 
 
 def _count(mask: np.ndarray | None) -> int:
     return 0 if mask is None else int(np.count_nonzero(mask))
 
 
-def _measure(
-    profile: ColumnProfile,
-    values: np.ndarray,
-    absent: np.ndarray | None,
-    weights: np.ndarray | None,
-    bins: int,
-) -> None:
-    if values.ndim == 1:
-        _describe(profile, values if absent is None else values[~absent])
+def measure(
+    values: np.ndarray, absent: np.ndarray | None, weights: np.ndarray | None, summarize: Summarize
+) -> list[Distribution]:
+    """Each dimension's distribution, over the rows that have a value and a positive weight."""
+    distributions = []
     if weights is not None and not weights.all():
         weightless = (weights == 0).reshape(-1, *[1] * (values.ndim - 1))
         absent = reading.either(absent, np.broadcast_to(weightless, values.shape))
@@ -136,8 +141,8 @@ def _measure(
         if absent is not None:
             present = ~absent.reshape(len(values), -1)[:, index]
             dimension, own = dimension[present], None if weights is None else weights[present]
-        profile.moments.append(Moments.of(dimension, own) if len(dimension) else Moments())
-        profile.histograms.append(Histogram.of(dimension, own, bins) if bins and len(dimension) else None)
+        distributions.append(summarize(dimension, own))
+    return distributions
 
 
 def _describe(profile: ColumnProfile, values: np.ndarray) -> None:
@@ -163,33 +168,19 @@ def _extreme(values: np.ndarray, value: float, sign: int) -> Extreme:
     return Extreme(sign * value, len(values) - len(others), runner_up)
 
 
-def _note_spelling(profile: ColumnProfile, text: pa.Array, numbers: reading.Numbers) -> None:
-    """Whether the text would lose something as a number: leading zeros, a phone's plus, or digits."""
-    profile.storable = frozenset({"string"})
-    if profile.words > profile.numbers:
-        return
-    # Patterns are slow, so they see only the cells that start as such a number does.
-    first, second = leading_bytes(text, 0), leading_bytes(text, 1)
-    suspect = (first == ord("+")) | ((first == ord("0")) & (second != ord(".")))
-    integers = numbers.values.dtype.kind == "i"
-    if not integers:
-        suspect |= np.abs(numbers.values) >= 2**53
-    suspects = text.filter(from_numpy(suspect))
-    fragile = r"^(\+|0\d)" if integers else r"^(\+|0\d|-?\d{16,}$)"
-    profile.codes = bool(pc.any(pc.match_substring_regex(suspects, r"^0\d{2,}$")).as_py())
-    if not (
-        profile.words or profile.units - {""} or pc.any(pc.match_substring_regex(suspects, fragile)).as_py()
-    ):
-        profile.storable = frozenset({"int64" if integers else "double"})
+def _has_leading_zeros(text: pa.Array) -> bool:
+    # Patterns are slow, so this sees only the cells that start as such a code does.
+    suspect = (leading_bytes(text, 0) == ord("0")) & (leading_bytes(text, 1) != ord("."))
+    return bool(pc.any(pc.match_substring_regex(text.filter(from_numpy(suspect)), r"^0\d{2,}$")).as_py())
 
 
 def profile_categories(
     profile: ColumnProfile, column: pa.ChunkedArray, weights: np.ndarray | None, markers: Sequence[str]
-) -> np.ndarray | None:
-    """Add the weight of each spelling to the profile; return the rows that have none."""
+) -> None:
+    """Add the weight of each spelling to the profile."""
     spellings, positions = reading.read_categories(column, markers)
     totals = np.bincount(positions + 1, weights, len(spellings) + 1)[1:]
-    profile.categories = Counter()
+    profile.categories, profile.categorized = Counter(), len(column)
     for spelling, total in zip(spellings, totals.tolist(), strict=True):
         if total:
             profile.categories[spelling] += total
@@ -199,4 +190,3 @@ def profile_categories(
     if gaps is not None:
         profile.no_category = _count(gaps)
         profile.problems["no category"] = first_cell(column, gaps)
-    return gaps

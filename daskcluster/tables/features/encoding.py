@@ -1,25 +1,25 @@
-"""How columns become the numbers that are clustered. Stored with a model, so new rows are treated alike."""
+"""How a table becomes the numbers that are clustered. Stored with a model, to treat new rows alike."""
 
-from __future__ import annotations
-
-from collections.abc import Iterable, Sequence
-from dataclasses import asdict, dataclass
-from functools import cached_property
-from typing import Any, NamedTuple
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import asdict, dataclass, fields
+from functools import reduce
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from daskcluster.errors import InputError
 from daskcluster.storage.model_file import Record, require
-from daskcluster.tables.arrow import is_number, is_text, is_vector, value_type
 from daskcluster.tables.cells import reading
 from daskcluster.tables.cells.problems import BadCell, first_cell
-from daskcluster.tables.features.statistics import offsets
+from daskcluster.tables.features.columns import ColumnProfile
+from daskcluster.tables.features.kinds import KINDS, Feature, check_type
+from daskcluster.tables.features.markers import Markers
+from daskcluster.tables.features.options import Missing, Scale
 from daskcluster.tables.names import find_columns, match_columns
 
 # Columns are turned into rows a tile at a time, which stays in the processor's cache.
 _TILE_VALUES = 2**16
+_PER_DIMENSION = ("center", "spread", "mean")
 
 
 class FeatureRows(NamedTuple):
@@ -31,113 +31,24 @@ class FeatureRows(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Feature:
-    """One input column. Each of its dimensions is (value - origin - center) / spread."""
-
-    column: str
-    kind: str  # number, vector or category
-    center: tuple[float, ...]
-    spread: tuple[float, ...]
-    mean: tuple[float, ...]  # counted from the origin; also what fills a missing value
-    # Not 0 only for integers too wide for a float, which are counted from one of their own.
-    origin: int = 0
-    categories: tuple[str, ...] = ()
-
-    @property
-    def width(self) -> int:
-        return len(self.center)
-
-    @property
-    def names(self) -> list[str]:
-        if self.kind == "category":
-            return [f"{self.column}={category}" for category in self.categories]
-        return [f"{self.column}[{i}]" for i in range(self.width)] if self.kind == "vector" else [self.column]
-
-    def unknown(self, spellings: Iterable[str]) -> list[str]:
-        known = set(map(reading.category_key, self.categories))
-        return sorted(text for text in spellings if reading.category_key(text) not in known)
-
-    def read(self, column: pa.ChunkedArray, markers: Sequence[str]) -> reading.Numbers:
-        """The column's unscaled numbers: one per row, or a row of them if there are several dimensions."""
-        check_type(self.column, self.kind, column.type)
-        if self.kind == "category":
-            spellings, positions = reading.read_categories(column, markers)
-            known = {reading.category_key(category): i for i, category in enumerate(self.categories)}
-            # A category that the fit never saw is none of the known ones.
-            codes = np.array([known.get(reading.category_key(text), -1) for text in spellings], np.intp)
-            ones = codes[positions, None] == np.arange(self.width)
-            absent = np.broadcast_to(positions[:, None] < 0, ones.shape)
-            return reading.Numbers(ones.view(np.uint8), reading.either(None, absent))
-        if self.kind == "vector":
-            if pa.types.is_null(column.type):
-                column = column.cast(pa.list_(pa.float32()))
-            lengths = reading.vector_lengths(column)
-            if (wrong := (lengths != self.width) & (lengths != 0)).any():
-                raise BadCell("length", self.column, first_cell(column, wrong))
-            numbers = reading.read_vectors(column, self.width, markers)
-        else:
-            numbers = reading.read_numbers(column, markers)
-        if numbers.words is not None:
-            raise BadCell("word", self.column, first_cell(column, numbers.words))
-        if (infinite := reading.infinite(numbers)) is not None:
-            raise BadCell("infinite", self.column, first_cell(column, infinite))
-        return numbers
-
-    def scale(self, numbers: reading.Numbers, rows: slice) -> np.ndarray:
-        values = numbers.values[rows]
-        center, spread, mean = self._arrays
-        if self._may_overflow:
-            values, center, spread, mean = values / 2, center / 2, spread / 2, mean / 2
-        if numbers.absent is None and not self.origin:
-            if self._unscaled:
-                return values
-            scaled = np.subtract(values, center, dtype=np.float64)
-        else:
-            with np.errstate(invalid="ignore"):  # Nulls hide arbitrary bits.
-                scaled = offsets(values, self.origin)
-            if numbers.absent is not None:
-                np.copyto(scaled, mean, where=numbers.absent[rows])
-            scaled -= center
-        scaled /= spread
-        return scaled
-
-    @cached_property
-    def _arrays(self) -> np.ndarray:
-        return np.array([self.center, self.spread, self.mean])
-
-    @cached_property
-    def _may_overflow(self) -> bool:
-        """Whether a finite value can be farther from the center than the largest float."""
-        return max(map(abs, self.center)) > 1e290
-
-    @cached_property
-    def _unscaled(self) -> bool:
-        return not any(self.center) and set(self.spread) == {1}
-
-
-def check_type(column: str, kind: str, arrow_type: pa.DataType) -> None:
-    own = value_type(arrow_type)
-    scalar = is_text(own) or is_number(own) or pa.types.is_boolean(own)
-    if not (pa.types.is_null(own) or (is_vector(own) if kind == "vector" else scalar)):
-        raise InputError(
-            f"Column {column!r} holds {own}, but a {kind} is needed in each row. "
-            "Convert the column, or choose others with --columns."
-        )
-
-
-@dataclass(frozen=True)
 class Features:
     used: tuple[Feature, ...]
-    left_out: dict[str, str]
-    scale: str
-    missing: str
-    na_values: tuple[str, ...]
+    left_out: dict[str, str]  # with the reason
+    scale: Scale
+    missing: Missing
+    na_values: Markers
     weight_column: str | None
     dtype: np.dtype
 
     @property
     def columns(self) -> list[str]:
-        return [feature.column for feature in self.used]
+        return [column for feature in self.used for column in feature.columns]
+
+    @property
+    def numeric_columns(self) -> list[str]:
+        """Those whose cells are read as numbers or vectors, the weights among them."""
+        numeric = [column for feature in self.used if not feature.reads_words for column in feature.columns]
+        return [*numeric, *filter(None, [self.weight_column])]
 
     @property
     def names(self) -> list[str]:
@@ -151,40 +62,73 @@ class Features:
     def row_bytes(self) -> int:
         return self.n_features * self.dtype.itemsize
 
-    def to_input_units(self, centers: np.ndarray) -> np.ndarray:
-        return centers * self._joined("spread") + self._joined("center") + self._origins
-
-    def _joined(self, field: str) -> np.ndarray:
-        return np.concatenate([getattr(feature, field) for feature in self.used], dtype=np.float64)
-
-    @property
-    def _origins(self) -> np.ndarray:
-        return np.concatenate([np.full(feature.width, float(feature.origin)) for feature in self.used])
-
     def find(self, names: Sequence[str]) -> tuple[list[str], str | None]:
-        """Among `names`: the column of each feature, and of the weights, which new rows need not have."""
+        """Among `names`: each of `columns`, and the column of weights, which new rows need not have."""
         weights = match_columns([self.weight_column], names) if self.weight_column else {}
         return find_columns(self.columns, names, "The model"), next(iter(weights.values()), None)
 
+    def own_names(self, names: Sequence[str]) -> dict[str, str]:
+        """What a table with these columns calls each of ours."""
+        columns, weight_column = self.find(names)
+        weights = {self.weight_column: weight_column} if self.weight_column and weight_column else {}
+        return dict(zip(self.columns, columns, strict=True)) | weights
+
+    def markers_for(self, names: Sequence[str]) -> Markers:
+        """By the names of a table with these columns."""
+        return self.na_values.renamed(match_columns(self.na_values.by_column, names))
+
+    def gaps(self, profiles: Mapping[str, ColumnProfile]) -> dict[str, int]:
+        """For each of `columns`, the rows with a missing value."""
+        own = self.own_names(list(profiles))
+        return {
+            column: profiles[own[column]].no_category
+            if feature.reads_words
+            else profiles[own[column]].missing
+            for feature in self.used
+            for column in feature.columns
+        }
+
+    def may_drop(self, with_gaps: Collection[str]) -> bool:
+        """Whether a row may get no label, if only these of our columns have missing values."""
+        if self.missing == "drop":
+            return bool(with_gaps)
+        return all(any(column in with_gaps for column in feature.columns) for feature in self.used)
+
+    def kept(self, rows: pa.Table) -> np.ndarray | None:
+        """The rows that get a label, or None if all do."""
+        return self._read(rows)[2]
+
     def transform(self, rows: pa.Table) -> FeatureRows:
         """Raw rows as features. Columns are found by name, and the others are ignored."""
-        columns, weight_column = self.find(rows.column_names)
-        read, dropped = [], None
-        for feature, name in zip(self.used, columns, strict=True):
-            numbers = feature.read(rows[name], self.na_values)
-            if numbers.absent is not None and self.missing == "error":
-                raise BadCell("missing", name, first_cell(rows[name], numbers.absent))
-            if numbers.absent is not None and self.missing == "drop":
-                dropped = reading.either(dropped, reading.rows_of(numbers.absent))
-            read.append(numbers)
+        read, weights, kept = self._read(rows)
+        values = self._assemble(read, rows.num_rows)
+        if kept is None:
+            return FeatureRows(values, weights, None)
+        return FeatureRows(values[kept], None if weights is None else weights[kept], kept)
+
+    def _read(self, rows: pa.Table) -> tuple[list[reading.Numbers], np.ndarray | None, np.ndarray | None]:
+        """Each feature's unscaled numbers, the weights, and the rows that get a label."""
+        names, weight_column = self.find(rows.column_names)
+        cells = {column: rows[name] for column, name in zip(self.columns, names, strict=True)}
+        read = [feature.read(cells, self.na_values) for feature in self.used]
+        gaps = [(each, numbers.absent) for each, numbers in zip(self.used, read, strict=True)]
+        masks = [absent for _, absent in gaps if absent is not None]
+        dropped: np.ndarray | None = None
+        for feature, absent in gaps:
+            if absent is not None and self.missing == "error":
+                raise BadCell("missing", feature.column, first_cell(cells[feature.column], absent))
+            if absent is not None and self.missing == "drop":
+                dropped = reading.either(dropped, reading.rows_of(absent))
+        if len(masks) == len(read):
+            # Filling would make up the whole of a row that has no value at all.
+            empty = reduce(np.logical_and, (mask if mask.ndim == 1 else mask.all(axis=1) for mask in masks))
+            dropped = reading.either(dropped, np.asarray(empty))
         weights = None
         if weight_column is not None:
-            weights, absent = read_weights(rows, weight_column, self.na_values, self.missing)
+            markers = self.na_values.of(self.weight_column or "")
+            weights, absent = read_weights(rows, weight_column, markers, self.missing)
             dropped = reading.either(dropped, absent)
-        values = self._assemble(read, rows.num_rows)
-        if dropped is None:
-            return FeatureRows(values, weights, None)
-        return FeatureRows(values[~dropped], None if weights is None else weights[~dropped], ~dropped)
+        return read, weights, None if dropped is None else ~dropped
 
     def _assemble(self, read: list[reading.Numbers], n_rows: int) -> np.ndarray:
         width = self.n_features
@@ -204,17 +148,37 @@ class Features:
         return values
 
     def to_record(self) -> Record:
-        return asdict(self) | {"dtype": self.dtype.name}
+        """What each dimension has is stored as one array for all features."""
+        arrays = {
+            name: np.concatenate([getattr(each, name) for each in self.used]) for name in _PER_DIMENSION
+        }
+        used = [
+            {"kind": feature.kind, "width": feature.width}
+            | {each.name: getattr(feature, each.name) for each in fields(feature) if each.name not in arrays}
+            for feature in self.used
+        ]
+        rest = {name: getattr(self, name) for name in ("left_out", "scale", "missing", "weight_column")}
+        return arrays | rest | {"used": used, "na_values": asdict(self.na_values), "dtype": self.dtype.name}
 
     @classmethod
-    def from_record(cls, record: Record) -> Features:
-        used = tuple(Feature(**_with_tuples(feature)) for feature in record["used"])
-        require(all(np.isfinite(each._arrays).all() and len(each.names) == each.width for each in used))
-        return cls(**{**_with_tuples(record), "used": used, "dtype": np.dtype(record["dtype"])})
-
-
-def _with_tuples(fields: dict[str, Any]) -> dict[str, Any]:
-    return {name: tuple(value) if isinstance(value, list) else value for name, value in fields.items()}
+    def from_record(cls, record: Record) -> "Features":
+        used, start = [], 0
+        for stored in record["used"]:
+            own: Record = {
+                name: tuple(value) if isinstance(value, list) else value for name, value in stored.items()
+            }
+            kind, stop = KINDS[own.pop("kind")], start + own.pop("width")
+            own |= {name: tuple(record[name][start:stop].tolist()) for name in _PER_DIMENSION}
+            used.append(feature := kind(**own))
+            require(len(feature.names) == stop - start and feature.importance > 0)
+            start = stop
+        require(
+            all(record[name].shape == (start,) and np.isfinite(record[name]).all() for name in _PER_DIMENSION)
+        )
+        require((record["spread"] > 0).all() and record["dtype"] in ("float32", "float64"))
+        rest = {name: record[name] for name in ("left_out", "scale", "missing", "weight_column")}
+        markers = Markers(tuple(record["na_values"]["common"]), record["na_values"]["by_column"])
+        return cls(tuple(used), **rest, na_values=markers, dtype=np.dtype(record["dtype"]))
 
 
 def read_weights(

@@ -121,3 +121,77 @@ class Histogram:
             key = int(self.keys[index]) * width + int(round(within, 6) * (width - 1))
             sides.append(math.copysign(np.int64(abs(key)).view(np.float64), key))
         return sides[0] / 2 + sides[1] / 2
+
+
+@dataclass(frozen=True)
+class RoundedCounts:
+    """Weights by value, with each value rounded to five significant bits, so by 3% at most.
+
+    That is enough to see a distribution's shape. Unlike a `Histogram`, it takes no sorting.
+    """
+
+    keys: np.ndarray  # the top 16 bits of a float64
+    weights: np.ndarray
+
+    @classmethod
+    def of(cls, values: np.ndarray, weights: np.ndarray | None) -> "RoundedCounts":
+        keys = values.astype(np.float64, copy=False).view(np.uint64) + np.uint64(2**47)
+        keys >>= np.uint64(48)
+        return cls._summed(keys.view(np.int64), weights)
+
+    @classmethod
+    def _summed(cls, keys: np.ndarray, weights: np.ndarray | None) -> "RoundedCounts":
+        least = int(keys.min()) if len(keys) < 2**16 else 0  # spares a short column the empty bins
+        totals = np.bincount(keys - least if least else keys, weights)
+        found = np.flatnonzero(totals != 0)
+        return cls((found + least).astype(np.uint16), totals[found].astype(np.float64))
+
+    def __add__(self, other: "RoundedCounts") -> "RoundedCounts":
+        keys = np.concatenate([self.keys, other.keys], dtype=np.int64)
+        return self._summed(keys, np.concatenate([self.weights, other.weights]))
+
+    @property
+    def values(self) -> np.ndarray:
+        # The largest floats round up to infinity.
+        return np.nan_to_num((self.keys.astype(np.uint64) << np.uint64(48)).view(np.float64))
+
+
+@dataclass(frozen=True)
+class Distribution:
+    """What a scaling needs to know of one dimension. The parts that it does not need are None."""
+
+    moments: Moments = Moments()
+    levels: frozenset[float] | None = frozenset()  # the distinct values; None if there are more than two
+    histogram: Histogram | None = None
+    rounded: RoundedCounts | None = None
+
+    @classmethod
+    def of(
+        cls, values: np.ndarray, weights: np.ndarray | None, bins: int = 0, rounded: bool = False
+    ) -> "Distribution":
+        if not len(values):
+            return cls()
+        return cls(
+            Moments.of(values, weights),
+            _two_levels(values),
+            Histogram.of(values, weights, bins) if bins else None,
+            RoundedCounts.of(values, weights) if rounded else None,
+        )
+
+    def __add__(self, other: "Distribution") -> "Distribution":
+        if not (self.moments.weight and other.moments.weight):
+            return self if self.moments.weight else other
+        levels = self.levels and other.levels and self.levels | other.levels
+        return Distribution(
+            self.moments + other.moments,
+            levels if levels and len(levels) <= 2 else None,
+            self.histogram and other.histogram and self.histogram + other.histogram,
+            self.rounded and other.rounded and self.rounded + other.rounded,
+        )
+
+
+def _two_levels(values: np.ndarray) -> frozenset[float] | None:
+    if len(set(values[:16].tolist())) > 2:  # which settles it for ordinary measurements
+        return None
+    low, high = values.min(), values.max()
+    return frozenset({low.item(), high.item()}) if ((values == low) | (values == high)).all() else None

@@ -40,9 +40,10 @@ class Reading:
     def parsed(self, rows: pa.Table, known: Mapping[str, pa.Array] | None = None) -> pa.Table:
         """The rows with their text read as numbers and vectors. `known` columns have been read already."""
         columns = {name: column for name, column in (known or {}).items() if name in self.notations}
+        markers = self.features.markers_for(rows.column_names)
         for name in set(rows.column_names).intersection(self.notations).difference(columns):
             notation = self.notations[name]
-            columns[name], strays = parse(plain_array(rows[name]), notation, markers_of(self.features, name))
+            columns[name], strays = parse(plain_array(rows[name]), notation, markers.of(name))
             if strays is not None:
                 raise BadCell(
                     "vector" if notation == "vector" else "word", name, first_cell(rows[name], strays)
@@ -50,15 +51,10 @@ class Reading:
         return with_columns(rows, columns)
 
 
-def markers_of(features: Features, column: str) -> Sequence[str]:
-    return features.na_values
-
-
 def numeric_columns(features: Features, names: Sequence[str]) -> list[str]:
     """Those of `names` that the features read as numbers or vectors."""
-    columns, weight_column = features.find(names)
-    used = [name for each, name in zip(features.used, columns, strict=True) if each.kind != "category"]
-    return [*used, *filter(None, [weight_column])]
+    own = features.own_names(names)
+    return [own[column] for column in features.numeric_columns if column in own]
 
 
 def transform(
@@ -67,8 +63,9 @@ def transform(
     """The features of raw rows. The notation of a column that is not `decided` is found from these rows."""
     names = set(numeric_columns(features, rows.column_names)).intersection(text_names(rows.schema))
     notations = {name: notation for name, notation in (decided or {}).items() if name in names}
+    markers = features.markers_for(rows.column_names)
     evidence = {
-        name: examine(plain_array(rows[name]), markers_of(features, name)).evidence
+        name: examine(plain_array(rows[name]), markers.of(name)).evidence
         for name in sorted(names.difference(notations))
     }
     for name, (notation, doubt) in Habits().decide(evidence).items():
@@ -105,7 +102,7 @@ def read_chunk(
 ) -> tuple[np.ndarray, np.ndarray | None]:
     features = reading.features
     values = np.empty((length, features.n_features), features.dtype)
-    weights = np.empty(length) if len(schema) > len(features.used) else None
+    weights = np.empty(length) if len(schema) > len(features.columns) else None
     start = 0
     for _, _, block in read_blocks(part, begin, end, schema, reading):
         stop = start + len(block.values)

@@ -1,11 +1,9 @@
 """The one pass over the input that precedes a fit: what each column holds, and each part's length."""
 
 from collections import Counter
-from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-import numpy as np
 import pyarrow as pa
 
 from daskcluster.engine.scheduling import compute
@@ -14,41 +12,18 @@ from daskcluster.tables.arrow import value_type
 from daskcluster.tables.cells.notation import Decision, Habits, Notation
 from daskcluster.tables.cells.parsing import VECTOR_TYPE
 from daskcluster.tables.cells.problems import BadCell, Cell
-from daskcluster.tables.cells.reading import either
-from daskcluster.tables.features.columns import ColumnProfile, profile_categories, profile_numbers
-from daskcluster.tables.features.encoding import read_weights
+from daskcluster.tables.features.columns import ColumnProfile
+from daskcluster.tables.features.questions import Questions, profile_batch
 from daskcluster.tables.passes.text_columns import TextFacts, read_text, text_names, with_columns
-from daskcluster.tables.sources.table import Batch, Part, Table
+from daskcluster.tables.sources.table import Part, Table
 from daskcluster.tables.tasks import merged, over_parts
 
 
-@dataclass(frozen=True)
-class Questions:
-    columns: Sequence[str]
-    # The columns that may be features, and those of them that may be categories.
-    likely: frozenset[str]
-    categorical: frozenset[str]
-    weight_column: str | None
-    na_values: Sequence[str]
-    missing: str
-    histogram_bins: int = 0
-    verbatim: frozenset[str] = frozenset()  # the columns that are never read as numbers
-
-    @property
-    def read(self) -> list[str]:
-        return list(dict.fromkeys([*self.columns, *filter(None, [self.weight_column])]))
-
-    def markers_of(self, column: str) -> Sequence[str]:
-        return self.na_values
-
-
 class Extent(NamedTuple):
-    """A part's rows. Which columns count is settled after the pass, so `incomplete` rests on a guess."""
+    """A part's rows. Which columns are features is settled only after the pass."""
 
     rows: int
-    incomplete: int  # rows without a weight, or with a gap in a column of `counted`
-    counted: frozenset[tuple[str, str]]  # (column, "number" or "category"), of those that have gaps
-    uncounted: frozenset[tuple[str, str]]
+    with_gaps: frozenset[str]  # the columns that have a missing value
 
 
 @dataclass
@@ -123,9 +98,6 @@ def scan_table(table: Table, questions: Questions) -> TableFacts:
     return scan
 
 
-survey_table = scan_table
-
-
 def _scan(table: Table, plan: _Plan) -> TableFacts:
     calls = ((part, _scan_part) for part in table.parts)
     scan: TableFacts = compute(merged(over_parts("scan", calls, plan), _merge))[0]
@@ -137,51 +109,15 @@ def _scan(table: Table, plan: _Plan) -> TableFacts:
 
 def _scan_part(part: Part, plan: _Plan) -> TableFacts:
     scan, questions = TableFacts(), plan.questions
-    wanted = frozenset(questions.likely)
+    wanted = frozenset(questions.columns)
     for batch in part.read(plan.schema, scan.skipped):
-        text = read_text(batch.rows, plan.text, plan.habits, questions.markers_of, wanted, plan.notations)
-        facts = _scan_batch(batch, with_columns(batch.rows, text.parsed), questions)
+        text = read_text(batch.rows, plan.text, plan.habits, questions.markers.of, wanted, plan.notations)
+        profiles = profile_batch(with_columns(batch.rows, text.parsed), batch.rows, questions)
+        facts = TableFacts(batch.rows.num_rows, profiles, origins=list(batch.origins))
         _extend(scan, replace(facts, text=text.facts, strays=text.strays))
-    incomplete = sum(extent.incomplete for extent in scan.extents)
-    counted = frozenset().union(*(extent.counted for extent in scan.extents))
-    uncounted = frozenset().union(*(extent.uncounted for extent in scan.extents))
-    scan.extents = [Extent(scan.rows, incomplete, counted, uncounted)]
+    with_gaps = frozenset(name for name, each in scan.profiles.items() if each.missing or each.no_category)
+    scan.extents = [Extent(scan.rows, with_gaps)]
     return scan
-
-
-def _scan_batch(batch: Batch, rows: pa.Table, questions: Questions) -> TableFacts:
-    markers = questions.na_values
-    weights, incomplete, bad_weight = None, None, None
-    if questions.weight_column:
-        try:
-            weights, incomplete = read_weights(rows, questions.weight_column, markers, questions.missing)
-        except BadCell as error:
-            bad_weight = error.cell  # Reported later, when the row's number in its file is known.
-    profiles: dict[str, ColumnProfile] = {}
-    counted, uncounted = set(), set()
-    for name in questions.columns:
-        column = rows[name]
-        profile, missing = profile_numbers(column, weights, markers, questions.histogram_bins)
-        gaps: dict[str, np.ndarray | None] = {"number": missing}
-        guess = "number" if profile.numbers > profile.words else None
-        if name in questions.categorical:
-            gaps["category"] = profile_categories(profile, batch.rows[name], weights, markers)
-            guess = guess or "category"
-        for kind, mask in gaps.items():
-            if mask is not None and questions.missing == "drop":
-                if kind == guess and name in questions.likely:
-                    incomplete = either(incomplete, mask)
-                    counted.add((name, kind))
-                else:
-                    uncounted.add((name, kind))
-        profiles[name] = profile
-    if questions.weight_column:
-        own = profiles.setdefault(questions.weight_column, ColumnProfile())
-        if bad_weight:
-            own.problems["weight"] = bad_weight
-    count = 0 if incomplete is None else int(np.count_nonzero(incomplete))
-    extent = Extent(rows.num_rows, count, frozenset(counted), frozenset(uncounted))
-    return TableFacts(rows.num_rows, profiles, [extent], list(batch.origins))
 
 
 def _extend(scan: TableFacts, other: TableFacts) -> None:

@@ -1,20 +1,22 @@
-import json
 from decimal import Decimal
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.preprocessing import RobustScaler, StandardScaler
 
 from daskcluster.errors import InputError
+from daskcluster.storage.model_file import pack, unpacked
+from daskcluster.tables.features.choice import apply_features
 from daskcluster.tables.features.encoding import Features
 from daskcluster.tables.features.statistics import Histogram
 from daskcluster.tables.names import names_an_identifier
-from daskcluster.tables.passes.dataset import apply_features
 from daskcluster.tables.sources import formats
 from daskcluster.tables.sources.table import open_table
+from daskcluster.wording import mention, spell
 
 
 def test_mall_customers(data_folder, load):
@@ -33,11 +35,11 @@ def test_penguins(data_folder, load):
 
 def test_air_quality(data_folder, load):
     path = data_folder / "tables" / "AirQualityUCI.csv"
-    assert "--na-values=-200" in load(path).notes
-    loaded = load(path, na_values=["-200"])
-    expected = pd.read_csv(path, sep=";", decimal=",", na_values=["-200"]).dropna(how="all").iloc[:, 2:15]
+    assert "--na-values=-200" in spell(load(path).notes, "command line")
+    loaded = load(path, na_values=["-200"], scale="standard")
+    expected = pd.read_csv(path, sep=";", decimal=",", na_values=["-200"]).iloc[:, 2:15].dropna(how="all")
     np.testing.assert_allclose(loaded.raw, expected.fillna(expected.mean()))
-    assert "--na-values" not in loaded.notes
+    assert "recurs" not in loaded.notes
 
 
 def test_a_late_fraction_is_a_number(save, load):
@@ -82,7 +84,7 @@ def test_what_is_left_out_and_why(save, load):
         "area": "codes with leading zeros",
         "created": "dates or times",
         "day": "dates or times",
-        "member": "true or false; name it in --columns to use it",
+        "member": f"true or false; {mention('include')} can add it",
         "nothing": "empty",
         "town": "text such as 'Rome'",
         "shopper": "an identifier",
@@ -119,12 +121,12 @@ def test_names_of_identifiers():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"columns": ["incme"]}, "--columns names the column 'incme'.*Did you mean 'income'"),
-        ({"exclude": ["zzz"]}, "--exclude .*It has 'name', 'income'"),
+        ({"columns": ["incme"]}, "columns names the column 'incme'.*Did you mean 'income'"),
+        ({"exclude": ["zzz"]}, "exclude .*It has 'name', 'income'"),
         ({"exclude": ["income", "change", "age"]}, "no column to cluster"),
         ({"weight_column": "change"}, "weight column 'change' holds '-.*0 or more"),
         ({"weight_column": "name"}, "weight column 'name' holds 'Zoë 0' in data row 1"),
-        ({"scale": "minmax"}, "choose one of standard, robust, none"),
+        ({"scale": "minmax"}, "one of auto, standard, robust, none"),
     ],
 )
 def test_wrong_options(options, message, people, save, load):
@@ -135,7 +137,9 @@ def test_wrong_options(options, message, people, save, load):
 def test_standard_and_robust_scaling_match_scikit_learn(save, load, small_parts):
     x = np.random.default_rng(0).lognormal(size=(20_001, 2)) + np.array([-2, 1e6])
     path = save(pd.DataFrame(x, columns=["a", "b"]), "t.parquet", row_group_size=5000)
-    np.testing.assert_allclose(load(path).values, StandardScaler().fit_transform(x), atol=1e-7)
+    np.testing.assert_allclose(
+        load(path, scale="standard").values, StandardScaler().fit_transform(x), atol=1e-7
+    )
     robust = load(path, scale="robust")
     np.testing.assert_allclose(robust.values, RobustScaler().fit_transform(x), atol=2e-3, rtol=2e-3)
     np.testing.assert_allclose(robust.raw, x)
@@ -159,7 +163,7 @@ def test_scaling_holds_at_any_size(factor, save, load):
 
 
 @pytest.mark.parametrize("name", ["t.parquet", "t.csv"])
-@pytest.mark.parametrize("scale", ["none", "standard", "robust"])
+@pytest.mark.parametrize("scale", ["none", "auto", "standard", "robust"])
 def test_wide_integers_keep_their_last_digits(name, scale, save, load):
     values = load(save({"x": 2**62 + np.array([4, 0, 1, 7])}, name), scale=scale).values[:, 0]
     np.testing.assert_allclose((values - values[1]) / (values[2] - values[1]), [4, 0, 1, 7])
@@ -199,7 +203,7 @@ def test_gaps_in_columns_that_turn_out_unused_drop_no_row(save, load, small_part
     assert (loaded.data.n_rows, loaded.data.n_fitted, len(loaded.values)) == (900, 601, 601)
 
 
-@pytest.mark.parametrize("scale", ["standard", "robust"])
+@pytest.mark.parametrize("scale", ["auto", "standard", "robust"])
 def test_weights_scale_as_repeated_rows_do(scale, save, load):
     x, w = np.array([1.0, 1e9, 4, 6, 13]), np.array([3, 0, 1, 2, 5])
     weighted = load(save({"x": x, "w": w}), weight_column="w", scale=scale)
@@ -209,7 +213,7 @@ def test_weights_scale_as_repeated_rows_do(scale, save, load):
 
 def test_a_named_text_column_is_one_hot(save, load):
     path = save("sex,x\nmale,5\nfemale,2\nMale ,7\nNA,1\nmale,1\n")
-    loaded = load(path, columns=["Sex", "x"])
+    loaded = load(path, columns=["Sex", "x"], scale="standard")
     assert loaded.features.names == ["sex=female", "sex=male", "x"]
     assert loaded.values[:, :2].tolist() == [[0, 1], [1, 0], [0, 1], [0.25, 0.75], [0, 1]]
     assert len(load(path, columns=["sex"], missing="drop").values) == 4
@@ -221,7 +225,12 @@ def test_a_named_text_column_is_one_hot(save, load):
 @pytest.mark.parametrize("missing", ["mean", "drop"])
 def test_one_hot_chunks_are_bounded_by_their_own_size(missing, save, load, small_parts):
     codes = np.arange(400) % 50
-    loaded = load(save({"t": [None, *(f"t{c:02}" for c in codes)], "n": "a"}), columns=["t"], missing=missing)
+    loaded = load(
+        save({"t": [None, *(f"t{c:02}" for c in codes)], "n": "a"}),
+        columns=["t"],
+        missing=missing,
+        scale="none",
+    )
     np.testing.assert_array_equal(loaded.values[-400:], np.eye(50)[codes])
     assert [len(values) for values, _ in loaded.chunks] == loaded.data.source().lengths
     assert max(values.nbytes for values, _ in loaded.chunks) <= 3 * formats.PART_BYTES
@@ -236,18 +245,26 @@ def test_stored_features_treat_raw_rows_alike(people, save, load):
     people["town"], people["w"] = pd.Categorical(["Rome", "Oslo"] * 20), 2
     people.loc[3, "income"] = np.nan
     loaded = load(save(people), columns=["income", "age", "town"], weight_column="w")
-    features = Features.from_record(json.loads(json.dumps(loaded.features.to_record())))
+    with unpacked(pack(loaded.features.to_record()), "model") as record:
+        features = Features.from_record(record)
     assert features == loaded.features
+
+    def transform(frame):
+        return features.transform(pa.Table.from_pandas(frame)).values
+
     shuffled = people.iloc[:, ::-1].drop(columns="w").astype({"age": "Int16"})
-    np.testing.assert_array_equal(features.transform(shuffled).values, loaded.values)
-    assert features.transform(people[:0]).values.shape == (0, 4)
+    np.testing.assert_array_equal(transform(shuffled), loaded.values)
+    assert transform(people[:0]).shape == (0, 4)
     with pytest.raises(InputError, match="The model names the column 'age'"):
-        features.transform(people.drop(columns="age"))
+        transform(people.drop(columns="age"))
     with pytest.raises(InputError, match="'old' in row 2 is not a number"):
-        features.transform(people[:2].assign(age=[30, "old"]))
+        transform(people[:2].assign(age=["30", "old"]))
 
 
-@pytest.mark.parametrize("damage", [{"format_version": 9}, {"used": [{"column": "x"}]}, {"dtype": "?!"}])
+@pytest.mark.parametrize(
+    "damage", [{"used": [{"column": "x"}]}, {"dtype": "int8"}, {"spread": np.zeros(3)}, {"mean": np.ones(9)}]
+)
 def test_damaged_features_are_refused(damage, people, save, load):
-    with pytest.raises(InputError, match="The model's features"):
-        Features.from_json(load(save(people)).features.to_json() | damage)
+    stored = pack(load(save(people)).features.to_record() | damage)
+    with pytest.raises(InputError, match="damaged"), unpacked(stored, "model") as record:
+        Features.from_record(record)

@@ -1,0 +1,72 @@
+"""What a pass over the table is to find out about its columns, and the answer for one batch of rows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+
+from daskcluster.tables.arrow import is_vector
+from daskcluster.tables.cells.problems import BadCell
+from daskcluster.tables.features.columns import ColumnProfile, measure, profile_categories, profile_numbers
+from daskcluster.tables.features.encoding import Features, read_weights
+from daskcluster.tables.features.kinds import Coordinates
+from daskcluster.tables.features.markers import Markers
+from daskcluster.tables.features.options import Missing
+from daskcluster.tables.features.statistics import Distribution
+
+
+@dataclass(frozen=True)
+class Questions:
+    columns: Sequence[str]
+    weight_column: str | None
+    markers: Markers
+    missing: Missing
+    # The columns that are read as words, which are counted, and those where a word in a batch calls for that.
+    verbatim: frozenset[str] = frozenset()
+    if_words: frozenset[str] = frozenset()
+    coordinates: Coordinates | None = None  # whose latitude's profile gets the three dimensions
+    histogram_bins: int = 0
+    rounded_counts: bool = False
+    only_kept_by: Features | None = None  # if given, the rows that it leaves out weigh nothing
+
+    @property
+    def read(self) -> list[str]:
+        return list(dict.fromkeys([*self.columns, *filter(None, [self.weight_column])]))
+
+
+def profile_batch(rows: pa.Table, as_written: pa.Table, questions: Questions) -> dict[str, ColumnProfile]:
+    """`rows` has the text of `as_written` parsed where it holds numbers.
+
+    A bad cell is noted, not raised, as its row's number in its file is known only after the pass.
+    """
+    markers = questions.markers
+    profiles: dict[str, ColumnProfile] = {}
+    weights = _weights(rows, questions, profiles)
+    for name in questions.columns:
+        rounded = questions.rounded_counts and not is_vector(rows[name].type)
+        summarize = partial(Distribution.of, bins=questions.histogram_bins, rounded=rounded)
+        profiles[name] = profile = profile_numbers(rows[name], weights, markers.of(name), summarize)
+        if name in questions.verbatim or (profile.words and name in questions.if_words):
+            profile_categories(profile, as_written[name], weights, markers.of(name))
+    if place := questions.coordinates:
+        sound = not any({"word", "infinite"} & profiles[name].problems.keys() for name in place.columns)
+        points = place.read({name: rows[name] for name in place.columns}, markers) if sound else None
+        dimensions = measure(points.values, points.absent, weights, Distribution.of) if points else []
+        profiles[place.column].dimensions = dimensions
+    return profiles
+
+
+def _weights(rows: pa.Table, questions: Questions, profiles: dict[str, ColumnProfile]) -> np.ndarray | None:
+    """The rows' weights. Their column's profile goes into `profiles`."""
+    weights = None
+    if name := questions.weight_column:
+        profiles[name] = profile = ColumnProfile()
+        try:
+            weights, absent = read_weights(rows, name, questions.markers.of(name), questions.missing)
+            profile.missing = 0 if absent is None else int(np.count_nonzero(absent))
+        except BadCell as error:
+            profile.problems["weight"] = error.cell
+    kept = questions.only_kept_by.kept(rows) if questions.only_kept_by else None
+    return weights if kept is None else kept * (1.0 if weights is None else weights)
