@@ -14,6 +14,7 @@ _HOMES = {
     "KMeans": "estimators.kmeans",
     "BalancedKMeans": "estimators.balanced",
     "HierarchicalClustering": "estimators.hierarchy",
+    "GaussianMixture": "estimators.mixture",
     "choose_k": "estimators.choose_k",
     "fit_table": "api.fit_table",
     "TableResult": "api.result",
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
     from daskcluster.estimators.choose_k import choose_k as choose_k
     from daskcluster.estimators.hierarchy import HierarchicalClustering as HierarchicalClustering
     from daskcluster.estimators.kmeans import KMeans as KMeans
+    from daskcluster.estimators.mixture import GaussianMixture as GaussianMixture
     from daskcluster.jobs.run import run_job as run_job
 else:
     __all__ = [*_HOMES, "InputError", "DriftError", "UnreachableError"]

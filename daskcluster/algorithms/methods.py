@@ -3,7 +3,7 @@
 A new method needs its own folder, a row here, and an estimator.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, get_args
@@ -11,10 +11,12 @@ from typing import TYPE_CHECKING, get_args
 from daskcluster.algorithms.balanced.settings import BalancedSettings
 from daskcluster.algorithms.hierarchy.settings import HierarchySettings
 from daskcluster.algorithms.kmeans.settings import Algorithm, KMeansSettings
+from daskcluster.algorithms.mixture.settings import MixtureSettings
 from daskcluster.algorithms.settings import Settings
 from daskcluster.options.declaration import Given, Option
 
 if TYPE_CHECKING:
+    from daskcluster.algorithms.choose_k.sweep import Sweep
     from daskcluster.algorithms.model import Fit, Model
     from daskcluster.algorithms.monitor import Monitor
     from daskcluster.engine.rows import Rows
@@ -29,6 +31,7 @@ class Method:
     model_class: str
     fixed: Mapping[str, str] = field(default_factory=dict)  # settings that the method's name stands for
     ignored: tuple[str, ...] = ()  # settings that its class has for a sibling's sake
+    sweep_function: str | None = None  # how it chooses k, if k-means is not to choose for it
 
     @property
     def options(self) -> dict[str, Option]:
@@ -42,6 +45,9 @@ class Method:
 
     def fit(self, rows: "Rows", settings: Settings, monitor: "Monitor") -> "Fit":
         return resolve_name(f"daskcluster.algorithms.{self.fit_function}")(rows, settings, monitor)
+
+    def sweep(self, rows: "Rows", ks: Sequence[int], settings: Settings, monitor: "Monitor") -> "Sweep":
+        return resolve_name(f"daskcluster.algorithms.{self.sweep_function}")(rows, ks, settings, monitor)
 
     @property
     def model(self) -> "type[Model]":
@@ -64,6 +70,12 @@ METHODS: dict[str, Method] = {
     "balanced": Method(BalancedSettings, "balanced.fit:fit_balanced", "balanced.model:PricedModel"),
     "agglomerative": Method(*_TREE, {"method": "agglomerative"}),
     "divisive": Method(*_TREE, {"method": "divisive"}, ("linkage",)),
+    "gaussian-mixture": Method(
+        MixtureSettings,
+        "mixture.fit:fit_mixture",
+        "mixture.model:MixtureModel",
+        sweep_function="mixture.bic:sweep_by_bic",
+    ),
 }
 
 

@@ -1,0 +1,26 @@
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.metrics import adjusted_rand_score
+
+from daskcluster import InputError, fit_table, load_model, run_job
+
+MIXTURE = {"algorithm": "gaussian-mixture"}
+
+
+@pytest.mark.parametrize("covariance", ["full", "tied"])
+def test_a_job_is_stored_and_followed(job, covariance, tmp_path):
+    people = pd.read_csv(job["input"])
+    run_job(job | MIXTURE | {"covariance": covariance})
+    labels = pd.read_csv(job["output"] / "labels.csv").cluster
+    assert adjusted_rand_score(people.group, labels) > 0.99
+    np.testing.assert_array_equal(load_model(job["output"]).predict(people), labels)
+
+    run_job({"input": job["input"], "output": tmp_path / "next", "previous": job["output"], "seed": 5})
+    np.testing.assert_array_equal(pd.read_csv(tmp_path / "next/labels.csv").cluster, labels)
+    assert load_model(tmp_path / "next").model.covariance == covariance
+
+
+def test_cosine_is_refused(job):
+    with pytest.raises(InputError, match="not defined for the metric cosine"):
+        fit_table(job["input"], n_clusters=3, metric="cosine", **MIXTURE)
