@@ -23,6 +23,7 @@ class Model:
 
     centers: np.ndarray
     metric: str = "euclidean"
+    cutoff: float | None = None  # of a trimmed fit: the distance beyond which a row is an outlier
 
     @property
     def n_clusters(self) -> int:
@@ -47,6 +48,9 @@ class Model:
         """From each row to the center of its label: the Euclidean distance, or 1 - cosine."""
         return self._block(values).distances(self.centers, labels)
 
+    def is_outlier(self, distances: np.ndarray) -> np.ndarray:
+        return distances > (np.inf if self.cutoff is None else self.cutoff)
+
     def assign(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         labels = self.predict(values)
         return labels, self.distances(values, labels)
@@ -61,20 +65,21 @@ class Model:
 
     def extra_columns(self, values: np.ndarray, labels: np.ndarray) -> dict[str, np.ndarray]:
         """Further columns for the labels file, by name. `labels` are the model's own cluster numbers."""
-        return {}
+        return {} if self.cutoff is None else {"outlier": self.is_outlier(self.distances(values, labels))}
 
     def reordered(self, order: np.ndarray) -> Self:
         """The same model, whose cluster i is this one's `order[i]`."""
         return replace(self, centers=self.centers[order])
 
     def to_record(self) -> Record:
-        return {"kind": self.KIND, "centers": self.centers, "metric": self.metric}
+        return {"kind": self.KIND, "centers": self.centers, "metric": self.metric, "cutoff": self.cutoff}
 
     @classmethod
     def from_record(cls, record: Record) -> "Model":
         centers, metric = record["centers"], record["metric"]
         require(metric in METRICS and centers.ndim == 2 and np.abs(centers).max() <= LARGEST_VALUE)
-        return Model(centers, metric)
+        require((cutoff := record.get("cutoff")) is None or cutoff >= 0)
+        return Model(centers, metric, cutoff)
 
     def _block(self, values: np.ndarray) -> Block:
         return as_block(values, None, self.geometry)

@@ -9,6 +9,7 @@ from itertools import count
 
 import numpy as np
 
+from daskcluster.algorithms.balanced.loads import loads_for
 from daskcluster.algorithms.balanced.prices import Correction, Pricing, Problem
 from daskcluster.algorithms.balanced.settings import BalancedSettings
 from daskcluster.algorithms.balanced.start import best_start
@@ -44,7 +45,7 @@ def fit_balanced(rows: Rows, settings: BalancedSettings, monitor: Monitor = SILE
     k = settings.n_clusters
     require_room(k, rows.n_rows, rows.n_features)
     most_gathered = settings.most_gathered_of(rows.n_rows, rows.n_features)
-    problem = Problem(rows, settings.bounds(rows.n_rows), min(most_gathered, max(_BORDER * k, 2**14)))
+    problem = Problem(rows, loads_for(rows, settings), min(most_gathered, max(_BORDER * k, 2**14)))
     run = Run(replace(settings.as_kmeans(), sample_size=most_gathered), monitor, Deadline(settings.max_time))
     if (state := monitor.load("start")) is None:
         monitor.save("start", state := _as_state(best_start(problem, run)))
@@ -63,6 +64,7 @@ def fit_balanced(rows: Rows, settings: BalancedSettings, monitor: Monitor = SILE
         len(rounds.errors),
         rounds.converged,
         history,
+        [] if last.sums.sizes.all() else ["A cluster is empty, as single rows outweigh its lower bound."],
         exceptions=(last.positions, last.labels),
         pricing=pricing,
     )
@@ -87,7 +89,7 @@ def _settle(problem: Problem, pricing: Pricing, run: Run) -> tuple[Pricing, Corr
         # Prices stall where float64 cannot tell costs apart. Then any moves will do, from ever more rows.
         overdue = max(passes - _PATIENCE, 0)
         widened = problem._replace(border_size=problem.border_size << overdue // 2)
-        step = widened.step(pricing, run.seed("border"), alone=overdue > 0)
+        step = widened.step(pricing, run.seed("border"), final=True, alone=overdue > 0)
         if step.exact and (passes or len(step.positions) <= _FEW_EXCEPTIONS * problem.rows.n_rows):
             break
         pricing = pricing if overdue else replace(pricing, prices=step.prices)

@@ -5,12 +5,14 @@ boundary. Solving the transport problem on that sample corrects the counts up to
 shrinks with the correction. So a few passes leave only moves among rows that were all gathered.
 """
 
+from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
+from daskcluster.algorithms.balanced.loads import RowLoads, whole_rows
 from daskcluster.algorithms.balanced.model import PricedModel
 from daskcluster.algorithms.kmeans.tally import centers_of, error_at
 from daskcluster.engine.blocks import Block, as_block
@@ -68,6 +70,7 @@ class _Taken(NamedTuple):
     positions: np.ndarray
     labels: np.ndarray
     margins: np.ndarray
+    loads: np.ndarray
     weights: np.ndarray
     values: np.ndarray
 
@@ -82,7 +85,8 @@ class Border:
     A row's chance depends on the counts alone and falls as they grow, so no order of addition matters.
     """
 
-    counts: np.ndarray
+    counts: np.ndarray  # of all rows, per stratum
+    totals: np.ndarray  # of their loads, per cluster
     rows: _Taken
     size: int
     geometry: Geometry
@@ -91,10 +95,10 @@ class Border:
         counts = self.counts + other.counts
         rows = _Taken(*map(np.concatenate, zip(self.rows, other.rows, strict=True)))
         kept = _drawn(rows.strata, rows.draws, counts, self.size)
-        return Border(counts, rows.take(kept), self.size, self.geometry)
+        return Border(counts, self.totals + other.totals, rows.take(kept), self.size, self.geometry)
 
 
-def _masses(counts: np.ndarray, size: int) -> np.ndarray:
+def _multiples(counts: np.ndarray, size: int) -> np.ndarray:
     """Per stratum, how many rows each gathered row stands for. Small strata are taken whole."""
     # The solver's time is quadratic in a stratum of equal rows, so none may take many clusters' shares.
     share = max(size * _N_STRATA / (4 * len(counts)), _AMPLE_STRATUM)
@@ -106,21 +110,24 @@ def _masses(counts: np.ndarray, size: int) -> np.ndarray:
 
 
 def _drawn(strata: np.ndarray, draws: np.ndarray, counts: np.ndarray, size: int) -> np.ndarray:
-    return np.flatnonzero(draws < (1 / _masses(counts, size))[strata])
+    return np.flatnonzero(draws < (1 / _multiples(counts, size))[strata])
 
 
 def count_at_prices(
-    block: Block, pricing: Pricing, grid: np.ndarray, size: int, seed: int
+    block: Block, pricing: Pricing, counted: RowLoads, grid: np.ndarray, size: int, seed: int
 ) -> tuple[Sums, Border]:
     labels, margins = pricing.label(block)
     octaves = np.frexp(np.clip(margins / pricing.tilt, 2.0**-_N_STRATA, 2.0 ** (_N_STRATA - 2)))[1]
-    strata = labels * _N_STRATA + ((octaves + _N_STRATA) >> 1)
-    counts, positions = np.bincount(strata, minlength=len(pricing.centers) * _N_STRATA), block.positions()
+    k, loads = len(pricing.centers), counted.of(block)
+    classes, n_classes = counted.classes(loads)
+    strata = (labels + k * classes) * _N_STRATA + ((octaves + _N_STRATA) >> 1)
+    counts, positions = np.bincount(strata, minlength=n_classes * k * _N_STRATA), block.positions()
+    totals = np.bincount(labels, loads, k).astype(np.int64)
     draws = uniforms(positions, seed)
     rows = _drawn(strata, draws, counts, size)
-    fields = (strata, draws, positions, labels, margins, block.row_weights)
+    fields = (strata, draws, positions, labels, margins, loads, block.row_weights)
     taken = _Taken._make([*(field[rows] for field in fields), block.take(rows)])
-    return block.sums(labels, pricing.centers, grid), Border(counts, taken, size, block.geometry)
+    return block.sums(labels, pricing.centers, grid), Border(counts, totals, taken, size, block.geometry)
 
 
 class Correction(NamedTuple):
@@ -137,25 +144,54 @@ def correct(
     pricing: Pricing,
     sums: Sums,
     border: Border,
-    bounds: tuple[int, int],
+    counted: RowLoads,
     grid: np.ndarray,
-    alone: bool = False,
+    final: bool,
+    alone: bool,
 ) -> Correction:
-    """Solve the transport problem on a border. With `alone`, each gathered row stands for itself only."""
+    """Solve the transport problem on a border.
+
+    A `final` correction splits no row, if it is exact. With `alone`, a gathered row stands for itself only.
+    """
     rows = border.rows.take(np.lexsort((border.rows.positions, border.rows.margins, border.rows.labels)))
-    masses = (np.ones_like(border.counts) if alone else _masses(border.counts, border.size))[rows.strata]
+    multiples = (np.ones_like(border.counts) if alone else _multiples(border.counts, border.size))[
+        rows.strata
+    ]
+    # A heavy row that stands for many cannot take more out of its cluster than is there.
+    room = np.maximum(border.totals[rows.labels] // rows.loads, 1)
+    masses = rows.loads * np.minimum(multiples, room)
+    bounds = counted.bounds(int(border.totals.sum()), len(border.totals))
     costs = pricing.costs(as_block(rows.values, None, border.geometry), rows.positions)
     # Margins are estimates in float32, and the solver takes them for lower bounds.
-    flow = transport(costs, pricing.prices, rows.labels, 0.9 * rows.margins, masses, sums.sizes, bounds)
+    flow = transport(costs, pricing.prices, rows.labels, 0.9 * rows.margins, masses, border.totals, bounds)
     pieces = flow.pieces[len(masses) :]
     pieces = pieces[(pieces["mass"] > 0) & (pieces["cluster"] != rows.labels[pieces["row"]])]
+    exact = not flow.excess.any() and bool((multiples[pieces["row"]] == 1).all())
+    if exact and final:
+        pieces = _unsplit(pieces, rows)
     pieces = pieces[np.argsort(rows.positions[pieces["row"]], kind="stable")]
     moved, labels = rows.take(pieces["row"]), pieces["cluster"].astype(np.int32)
     if len(pieces):
-        movers = as_block(moved.values, moved.weights * pieces["mass"], border.geometry)
+        movers = as_block(moved.values, moved.weights * (pieces["mass"] / moved.loads), border.geometry)
         sums = sums.after_move(*(movers.sums(each, pricing.centers, grid) for each in (moved.labels, labels)))
-    exact = not flow.excess.any() and bool((masses[pieces["row"]] == 1).all())
     return Correction(_centered_prices(flow, pricing.scale), sums, moved.positions, labels, exact)
+
+
+def _unsplit(pieces: np.ndarray, rows: _Taken) -> np.ndarray:
+    """The moves, with each row that the solver split among clusters given to one of them."""
+    split = pieces["mass"] < rows.loads[pieces["row"]]
+    shares: dict[int, Counter[int]] = {}
+    for row, cluster, mass in pieces[["row", "cluster", "mass"]][split].tolist():
+        home = int(rows.labels[row])
+        shares.setdefault(row, Counter({home: int(rows.loads[row])})).update({cluster: mass, home: -mass})
+    labels = whole_rows({row: dict(+parts) for row, parts in shares.items()})
+    whole = np.zeros(len(labels), pieces.dtype)
+    whole["row"], whole["cluster"], whole["mass"] = (
+        list(labels),
+        list(labels.values()),
+        rows.loads[list(labels)],
+    )
+    return np.concatenate([pieces[~split], whole[whole["cluster"] != rows.labels[whole["row"]]]])
 
 
 def _centered_prices(flow: Flow, scale: float) -> np.ndarray:
@@ -174,20 +210,20 @@ def _centered_prices(flow: Flow, scale: float) -> np.ndarray:
 
 
 class Problem(NamedTuple):
-    """Rows, the bounds on their clusters' sizes, and how many of them a pass may gather."""
+    """Rows, the bounds on their clusters' loads, and how many of them a pass may gather."""
 
     rows: Rows
-    bounds: tuple[int, int]
+    loads: RowLoads
     border_size: int
 
     def on(self, sample: Block, border_size: int) -> "Problem":
-        (least, most), n = self.bounds, self.rows.n_rows
-        bounds = least * len(sample) // n, -(-most * len(sample) // n)
-        return Problem(Rows.of(sample), bounds, border_size)
+        return Problem(Rows.of(sample), self.loads, border_size)
 
-    def step(self, pricing: Pricing, seed: int, alone: bool = False) -> Correction:
-        sums, border = self.rows.map_reduce(count_at_prices, pricing, self.rows.grid, self.border_size, seed)
-        return correct(pricing, sums, border, self.bounds, self.rows.grid, alone)
+    def step(self, pricing: Pricing, seed: int, final: bool = False, alone: bool = False) -> Correction:
+        sums, border = self.rows.map_reduce(
+            count_at_prices, pricing, self.loads, self.rows.grid, self.border_size, seed
+        )
+        return correct(pricing, sums, border, self.loads, self.rows.grid, final, alone)
 
     def round(self, pricing: Pricing, seed: int) -> tuple[float, Pricing]:
         """New prices and then new centers, with the error there."""

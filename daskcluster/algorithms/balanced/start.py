@@ -44,7 +44,7 @@ def best_start(problem: Problem, run: Run) -> Pricing:
     runs = [replace(run, monitor=run.monitor.within(f"run{i}"), restart=i) for i in range(n_init)]
     if searching:
         # Where the bounds allow a cluster too small for a uniform sample to meet, a far group may need one.
-        uniform = size >= rows.n_rows or problem.bounds[0] * size >= _ENOUGH_SAMPLED * rows.n_rows
+        uniform = size >= rows.n_rows or problem.loads.least * size >= _ENOUGH_SAMPLED * problem.loads.total
         points = sample if uniform else gather_coreset(rows, size, k, run)
         starts = in_parallel(partial(search, points, None), runs)
     else:
@@ -94,7 +94,7 @@ def _with_centers(pricing: Pricing, centers: np.ndarray, geometry: Geometry) -> 
 
 
 def _uniform_sample(rows: Rows, size: int, seed: int) -> Block:
-    """Shuffled rows, each as likely as any other whatever its weight, since the bounds count rows."""
+    """Shuffled rows, each as likely as any other whatever its weight, so that they keep their loads."""
     picked = rows.map_reduce(_pick_uniform, size, 2 * size / rows.n_rows, seed)
     if len(picked.keys) < min(size, rows.survey.n_weighted):  # most rows have no weight, and are not picked
         picked = rows.map_reduce(_pick_uniform, size, 1, seed)

@@ -10,6 +10,7 @@ from daskcluster.algorithms.kmeans.run import Run
 from daskcluster.algorithms.kmeans.seeding import seed_centers
 from daskcluster.algorithms.kmeans.settings import KMeansSettings
 from daskcluster.algorithms.kmeans.tally import too_few_rows
+from daskcluster.algorithms.kmeans.trimmed import trimmed
 from daskcluster.algorithms.model import Fit
 from daskcluster.algorithms.monitor import SILENT, Monitor
 from daskcluster.algorithms.settings import Deadline, require_room
@@ -25,10 +26,10 @@ _ALGORITHMS = {
 
 def fit_kmeans(rows: Rows, settings: KMeansSettings, monitor: Monitor = SILENT) -> Fit:
     require_room(settings.n_clusters, rows.n_rows, rows.n_features)
-    deadline, best = Deadline(settings.max_time), None
+    algorithm, deadline, best = _ALGORITHMS[settings.algorithm], Deadline(settings.max_time), None
     for restart in range(_n_restarts(settings)):
         run = Run(settings, monitor.within(f"run{restart}"), deadline, restart)
-        fit = _ALGORITHMS[settings.algorithm](rows, run)
+        fit = trimmed(rows, run, algorithm) if settings.outliers else algorithm(rows, run)
         best = fit if best is None or fit.inertia < best.inertia else best
         if deadline.passed:
             break

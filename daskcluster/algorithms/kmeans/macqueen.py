@@ -10,7 +10,9 @@ from daskcluster.algorithms.kmeans.tally import as_fit, measure, measure_filled,
 from daskcluster.algorithms.model import Fit
 from daskcluster.engine.blocks import Block
 from daskcluster.engine.rows import Rows
+from daskcluster.errors import InputError
 from daskcluster.kernels.macqueen import Stream
+from daskcluster.wording import mention
 
 
 def macqueen(rows: Rows, run: Run) -> Fit:
@@ -22,6 +24,10 @@ def macqueen(rows: Rows, run: Run) -> Fit:
 
 def continue_stream(rows: Rows, earlier: Fit | None, half_life: float, run: Run) -> Fit:
     """Go on from an earlier fit of any algorithm, or begin. The figures describe these rows alone."""
+    if run.settings.outliers:
+        raise InputError(
+            f"A stream cannot know its farthest rows; use fit, or set {mention('outliers')} to 0."
+        )
     if earlier is None:
         stream, start = _start(rows, run)
     else:

@@ -65,7 +65,8 @@ def inertia_of(rows: Rows, model: Model) -> float:
 
 
 def _bin_errors(block: Block, model: Model) -> np.ndarray:
-    return bins_of(block.row_weights * block.squares(model.centers, model.predict(block.values)))
+    squares = block.squares(model.centers, model.predict(block.values))
+    return bins_of(block.row_weights * squares * ~model.is_outlier(block.geometry.distances(squares)))
 
 
 def farthest(rows: Rows, centers: np.ndarray, count: int) -> Block:
@@ -75,9 +76,12 @@ def farthest(rows: Rows, centers: np.ndarray, count: int) -> Block:
 
 def _pick_farthest(block: Block, centers: np.ndarray, grid: np.ndarray, count: int) -> Picked:
     with assigned(block, centers, centers, grid) as assignment:
-        squares = block.squares(centers, assignment.labels)
-        rounding = np.square(2.0**-49 * centers).sum(axis=1)[assignment.labels]
-    return pick(block, np.where(squares > rounding, -squares, 0), count, below=0)
+        return pick_farthest(block, centers, assignment.labels, count)
+
+
+def pick_farthest(block: Block, centers: np.ndarray, labels: np.ndarray, count: int) -> Picked:
+    squares, rounding = block.squares(centers, labels), np.vecdot(centers, centers) * 2.0**-98
+    return pick(block, np.where(squares > rounding[labels], -squares, 0), count, below=0)
 
 
 def measure_filled(rows: Rows, centers: np.ndarray, empty: EmptyPolicy) -> tuple[np.ndarray, Sums]:
