@@ -108,6 +108,8 @@ class Fit:
     # Fitted rows whose label is not the model's: their positions, rising, and their labels.
     exceptions: tuple[np.ndarray, np.ndarray] | None = None
     stream: Stream | None = None  # of MacQueen, to go on from
+    # If not, the sizes and weights are those before the centers' last move, and the inertia an upper bound.
+    measured: bool = True
 
     @property
     def loss(self) -> float:

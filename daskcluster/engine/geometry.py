@@ -15,9 +15,6 @@ class Geometry:
     name: ClassVar[Metric] = "euclidean"
     unit_length: ClassVar[bool] = False  # whether rows and centers are scaled to it
 
-    def __bool__(self) -> bool:  # TEMPORARY
-        return self.unit_length
-
     def centers(self, means: np.ndarray, fallback: np.ndarray) -> np.ndarray:
         """The best center for clusters with these means. `fallback` stands in where a mean gives none."""
         return means

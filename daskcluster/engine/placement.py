@@ -10,7 +10,8 @@ from daskcluster.engine.blocks import as_block
 from daskcluster.engine.blocks.base import CACHE_BYTES_PER_ROW
 from daskcluster.engine.geometry import Geometry
 from daskcluster.engine.graphs import OnGraph, on_a_worker
-from daskcluster.engine.inputs.source import Source, is_lazy
+from daskcluster.engine.inputs.lazy import is_lazy
+from daskcluster.engine.inputs.source import Source
 from daskcluster.engine.scheduling import active_scheduler
 from daskcluster.engine.task_graph import TaskPlan, as_lazy
 from daskcluster.engine.threads import InProcess, n_threads
@@ -36,7 +37,7 @@ def place(source: Source, lengths: Sequence[int], geometry: Geometry) -> InProce
         block = as_block(values, weights, geometry)
         if client is None or on_a_worker():
             return InProcess([block])
-    threads, memory = (n_threads(), _memory_here(n_bytes)) if client is None else _capacity(client)
+    threads, memory = (n_threads(), memory_here(n_bytes)) if client is None else capacity(client)
     keep = n_bytes <= _MEMORY_SHARE * memory
     most_bytes = _KEPT_TASK_BYTES if keep and client else _STREAMED_TASK_BYTES
     n_tasks = threads * -(-n_bytes // (threads * most_bytes))
@@ -49,14 +50,15 @@ def place(source: Source, lengths: Sequence[int], geometry: Geometry) -> InProce
     return OnGraph(plan, get, client, task_rows, keep)
 
 
-def _capacity(client: "Client") -> tuple[int, float]:
+def capacity(client: "Client") -> tuple[int, float]:
     """The cluster's threads and bytes."""
     while not (workers := client.scheduler_info(n_workers=-1)["workers"].values()):
         client.submit(int, pure=False).result()  # an adaptive cluster starts a worker only for a task
     return sum(w["nthreads"] for w in workers), sum(w["memory_limit"] or np.inf for w in workers)
 
 
-def _memory_here(wanted: int) -> int:
+def memory_here(wanted: int) -> int:
+    """The bytes free in this process. A container's limit is looked up only if many are `wanted`."""
     available = psutil.virtual_memory().available
     if wanted < 2**29:
         return available

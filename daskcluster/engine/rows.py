@@ -1,6 +1,6 @@
 """Rows, wherever they are, and what an algorithm can do with them: map-reduce, stream and gather."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import NamedTuple, Self, TypeVar, TypeVarTuple, cast
 
@@ -12,8 +12,9 @@ from daskcluster.engine.blocks import Block
 from daskcluster.engine.gather import Drawn, Picked, draw, expected, pick
 from daskcluster.engine.geometry import GEOMETRIES, Geometry
 from daskcluster.engine.graphs import OnGraph
-from daskcluster.engine.inputs.source import Source, count_rows
+from daskcluster.engine.inputs.source import Source
 from daskcluster.engine.placement import place
+from daskcluster.engine.presample import ScannedSource
 from daskcluster.engine.survey import Survey, survey_block
 from daskcluster.engine.threads import InProcess
 from daskcluster.errors import InputError
@@ -41,18 +42,19 @@ class Rows:
         shape: tuple[int, int],
         dtype: DTypeLike,
         geometry: Geometry,
-        names: Sequence[str] | None = None,
+        source: Source | None = None,
     ) -> None:
         self._blocks = blocks
         self._array = blocks.whole if isinstance(blocks, InProcess) else None
-        self._names = names
+        self._names = source.names if source else None
+        self._presample = source.presample if isinstance(source, ScannedSource) else None
+        self.measured_later = isinstance(source, ScannedSource)
         self._survey: Survey | None = None
         self._extras: list[_Extra] = []  # for the next pass
         self.n_rows, self.n_features = shape
         self.dtype = np.dtype(dtype)
         self.geometry = geometry
         self.metric = geometry.name
-        self.cosine = geometry  # TEMPORARY
 
     @classmethod
     def of(cls, block: Block) -> "Rows":
@@ -114,6 +116,17 @@ class Rows:
     def grid(self) -> np.ndarray:
         return self.survey.grid(self.n_rows, self.geometry)
 
+    def map_on_grid(
+        self, sample: Block, function: Callable[[Block, np.ndarray, *Args], T], *args: *Args
+    ) -> T:
+        """`map_reduce(function, grid, *args)`. In a first pass, the grid is guessed from a sample."""
+        if self._survey is None:
+            guess = survey_block(sample.reweighted(None)).widened()
+            result = self.map_reduce(function, guess.grid(self.n_rows, self.geometry), *args)
+            if (self.survey.largest <= guess.largest).all():
+                return result
+        return self.map_reduce(function, self.grid, *args)
+
     def first(self, size: int) -> Picked:
         """The first `size` rows with positive weight."""
         return self.map_reduce(_pick_first, size)
@@ -130,6 +143,12 @@ class Rows:
         Unless the weights are very uneven they come shuffled, so that any first part is a sample too.
         """
         chance = 1.0 if self.n_rows <= size else expected(size) / self.n_rows
+        if (known := self._presample) and known.seed == seed and chance <= known.chance < 1:
+            block = known.block(self.geometry)
+            if not (block.is_weighted or survey_block(block).fault) and (
+                drawn := draw(block, chance, size, seed).block
+            ):
+                return drawn
         sample = self.map_reduce(_draw_by_weight, size, seed, chance, 0.0)
         survey = self.survey
         uneven = survey.largest[-1] * self.n_rows > _UNEVEN * survey.weight
@@ -148,7 +167,7 @@ def open_rows(source: Source, metric: str = "euclidean") -> Rows:
             f"The input has {source.n_features:,} features, above the limit of {MOST_FEATURES:,}: a sample "
             f"of 4096 rows would take {source.n_features * 8 * 4096 / 1e9:,.0f} GB. Reduce them, as by PCA."
         )
-    lengths = count_rows(source.chunks) if source.lengths is None else source.lengths
+    lengths = source.chunk_lengths()
     shape = (int(sum(lengths)), source.n_features)
     if not all(shape):
         raise InputError(
@@ -156,7 +175,7 @@ def open_rows(source: Source, metric: str = "euclidean") -> Rows:
             "it needs at least one of each."
         )
     geometry = GEOMETRIES[metric]
-    return Rows(place(source, lengths, geometry), shape, source.dtype, geometry, source.names)
+    return Rows(place(source, lengths, geometry), shape, source.dtype, geometry, source)
 
 
 def _survey_and(

@@ -1,7 +1,7 @@
 """The check of every value, and the ranges that exact sums need. It is part of the first pass."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from daskcluster.kernels.sums import bins_of, make_grid, total_of
 LARGEST_VALUE = 1e100
 WEIGHT_RANGE = (1e-50, 1e50)
 _NEGLIGIBLE = 1e-40
+_HEADROOM = 2.0**10
 
 
 @dataclass(frozen=True)
@@ -69,6 +70,14 @@ class Survey:
             raise InputError(
                 f"Every value is below {1 / LARGEST_VALUE:g}, too small to square; scale them up."
             )
+
+    def widened(self) -> "Survey":
+        """A sample's survey, with room for the magnitudes that unweighted rows outside it may have."""
+        features = self.largest[:-1]
+        largest = np.where(features > 0, features, features.max()) * _HEADROOM
+        return replace(
+            self, largest=np.append(largest, 1), smallest=np.append(self.smallest[:-1] / _HEADROOM, 1)
+        )
 
     def grid(self, n_rows: int, geometry: Geometry) -> np.ndarray:
         """The grid on which the weighted rows, and the weights, add up exactly."""

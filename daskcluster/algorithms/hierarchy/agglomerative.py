@@ -10,11 +10,7 @@ from daskcluster.kernels.chain import merge_all
 
 
 def agglomerate(
-    points: np.ndarray,
-    weights: np.ndarray,
-    linkage: Linkage,
-    geometry: Geometry = EUCLIDEAN,
-    cosine: bool = False,
+    points: np.ndarray, weights: np.ndarray, linkage: Linkage, geometry: Geometry = EUCLIDEAN
 ) -> np.ndarray:
     """The merges by rising height, each as a point of either side and the height."""
     distances = pairwise(points, geometry)
@@ -25,7 +21,7 @@ def agglomerate(
     return merges[np.argsort(merges[:, 2], kind="stable")]
 
 
-def pairwise(points: np.ndarray, geometry: Geometry = EUCLIDEAN, cosine: bool = False) -> np.ndarray:
+def pairwise(points: np.ndarray, geometry: Geometry = EUCLIDEAN) -> np.ndarray:
     """All distances between points that the geometry has already scaled."""
     distances = np.empty((len(points), len(points)))
 

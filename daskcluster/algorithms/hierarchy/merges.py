@@ -1,8 +1,8 @@
 """A sequence of merges as a tree, and the clusters at any level of it."""
 
-from typing import Any
-
 import numpy as np
+
+from daskcluster.engine.geometry import Geometry
 
 
 def as_linkage(merges: np.ndarray) -> np.ndarray:
@@ -38,7 +38,7 @@ def clusters_of(linkage: np.ndarray, count: int) -> np.ndarray:
 
 
 def centers_of_unions(
-    means: np.ndarray, weights: np.ndarray, clusters: np.ndarray, directions: np.ndarray, geometry: Any
+    means: np.ndarray, weights: np.ndarray, clusters: np.ndarray, directions: np.ndarray, geometry: Geometry
 ) -> np.ndarray:
     """The best center for each cluster of leaves. Under cosine, `directions` stand in for a zero mean."""
     # Means are taken around one leaf of each cluster, so that a cluster of equal leaves has no error.

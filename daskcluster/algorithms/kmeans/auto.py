@@ -11,8 +11,15 @@ from daskcluster.algorithms.kmeans.run import Run
 from daskcluster.algorithms.kmeans.search import search
 from daskcluster.algorithms.kmeans.seeding import seed_centers
 from daskcluster.algorithms.kmeans.settings import KMeansSettings
-from daskcluster.algorithms.kmeans.tally import as_fit, assigned, centers_of, error_at, measure_filled
-from daskcluster.algorithms.model import Fit, Step
+from daskcluster.algorithms.kmeans.tally import (
+    as_fit,
+    assigned,
+    centers_of,
+    error_at,
+    in_metric,
+    measure_filled,
+)
+from daskcluster.algorithms.model import Fit, Model, Step
 from daskcluster.algorithms.settings import COARSE_TOLERANCE, FINE_TOLERANCE, HUGE_VALUES
 from daskcluster.engine.blocks import Block, as_block
 from daskcluster.engine.rows import Rows
@@ -47,6 +54,12 @@ def auto(rows: Rows, run: Run) -> Fit:
     huge = rows.n_rows * rows.n_features > HUGE_VALUES and size >= _AMPLE_ROWS_PER_CENTER * k
     settled |= huge and settings.tol == "auto"
     rounds_left = settings.max_iter - bool(steps)
+    if settled and huge and rows.measured_later and "weights" in state and state["weights"].all():
+        history = [
+            Step(stage, in_metric(rows, error)) for stage, error in [*steps, ("final", steps[-1].error)]
+        ]
+        model, sizes, weights = Model(centers, rows.metric), state["sizes"], state["weights"]
+        return Fit(model, history[-1].error, sizes, weights, 1, True, history, measured=False)
     if settled or not rounds_left:
         return as_fit(
             rows, *measure_filled(rows, centers, settings.empty), steps, len(steps[1:]), bool(settled)
@@ -71,17 +84,18 @@ def _search_and_check(rows: Rows, start: np.ndarray | None, size: int, run: Run)
     run.monitor.report("sampling")
     sample = rows.whole() if rows.n_rows <= size else rows.gather(size, run.seed("sample"))
     centers = _best_centers(sample, start, run, rows.n_rows)
-    if rows.survey.n_weighted <= size and rows.n_rows <= 2 * size:
+    if rows.n_rows <= 2 * size and rows.survey.n_weighted <= size:
         return {"centers": centers, "errors": np.empty(0)}
     labels, squares = assign_on_threads(sample, centers)
     importance = Importance.estimate(sample, labels, squares, len(centers))
     size = max(size // 2, len(centers))
-    sums, drawn = rows.map_reduce(_tally_and_draw, centers, rows.grid, importance, size, run.seed("coreset"))
+    sums, drawn = rows.map_on_grid(sample, _tally_and_draw, centers, importance, size, run.seed("coreset"))
     run.monitor.report("lloyd", 1, sums.error)
     if _sample_was_biased(sample, labels, squares, centers, sums) and (coreset := drawn.block):
         return {"centers": _best_centers(coreset, start, run, rows.n_rows), "errors": np.empty(0)}
     moved = centers_of(sums, centers, rows.geometry)
-    return {"centers": moved, "errors": np.array([sums.error, error_at(moved, sums, centers)])}
+    errors = np.array([sums.error, error_at(moved, sums, centers)])
+    return {"centers": moved, "errors": errors, "sizes": sums.sizes, "weights": sums.weights}
 
 
 def _sample_was_biased(
@@ -97,7 +111,7 @@ def _sample_was_biased(
 
 
 def _tally_and_draw(
-    block: Block, centers: np.ndarray, grid: np.ndarray, importance: Importance, size: int, seed: int
+    block: Block, grid: np.ndarray, centers: np.ndarray, importance: Importance, size: int, seed: int
 ) -> tuple[Sums, Coreset]:
     with assigned(block, centers, centers, grid) as assignment:
         squares = block.squares(centers, assignment.labels)

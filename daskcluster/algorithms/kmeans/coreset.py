@@ -19,10 +19,6 @@ _FAR_SHARE, _ORDINARY_SHARE = 0.25, 0.65  # of a draw: the room for far rows, an
 _FAR = 8  # a row is far if its error makes it this many times as important
 
 
-def assign(block: Block, centers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:  # TEMPORARY
-    return block.assign(centers)
-
-
 def assign_on_threads(sample: Block, centers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """`Block.assign` on all threads, for a gathered sample."""
     parts = sample.split(max(-(-len(sample) // n_threads()), 2**21 // centers.size, 1))

@@ -34,6 +34,11 @@ class Run:
         return state["value"]
 
 
+def sample_seed(seed: int) -> int:
+    """The seed by which a fit's first run samples its rows, for whoever draws a `Presample`."""
+    return Run(KMeansSettings(seed=seed)).seed("sample")
+
+
 class Rounds:
     """The course of an iteration: where it stands, when it stops, and how it resumes."""
 

@@ -3,14 +3,13 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Protocol, Self
+from typing import Protocol, Self
 
 import numpy as np
 from dask.sizeof import sizeof
 
 from daskcluster.engine.geometry import Geometry
 from daskcluster.engine.ranges import equal_ranges
-from daskcluster.kernels.data import Data
 from daskcluster.kernels.draws import uniforms
 from daskcluster.kernels.macqueen import Stream
 from daskcluster.kernels.panel import Panel, as_panel
@@ -83,14 +82,6 @@ class Block(ABC):
 
     def __reduce__(self) -> tuple[object, ...]:
         return type(self), (self.values, self.weights, self.geometry, self.starts, self.lengths)
-
-    @property
-    def cosine(self) -> Any:  # TEMPORARY
-        return self.geometry
-
-    @property
-    def data(self) -> Data:  # TEMPORARY
-        raise NotImplementedError
 
     @property
     def n_features(self) -> int:

@@ -8,7 +8,7 @@ import numpy as np
 from daskcluster.engine.blocks.base import MOST_ROWS, Block
 from daskcluster.engine.blocks.dense import DenseBlock
 from daskcluster.engine.geometry import EUCLIDEAN, Geometry
-from daskcluster.engine.inputs.source import as_matrix
+from daskcluster.engine.inputs.matrix import as_matrix
 from daskcluster.errors import InputError
 
 _JOINED_BYTES = 2**23  # smaller chunks are joined, as a block costs 100 us a round besides its arithmetic

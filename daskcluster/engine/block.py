@@ -1,5 +1,0 @@
-"""TEMPORARY: import from `engine.blocks`."""
-
-from daskcluster.engine.blocks import Block
-
-__all__ = ["Block"]
