@@ -9,6 +9,10 @@ import pyarrow as pa
 import pytest
 
 from daskcluster import InputError, UnreachableError, fit_table, run_job
+from daskcluster.jobs import submit
+from daskcluster.jobs.job_file import load_job
+from daskcluster.jobs.output import Output
+from daskcluster.jobs.status import wait_for_end
 from daskcluster.tables.sources.options import ReadOptions
 from daskcluster.tables.sources.source import find_source
 
@@ -93,6 +97,14 @@ def test_a_submitted_job_that_fails_logs_no_password(url, client, programs, tmp_
     )
     logs = str([log, client.get_worker_logs(), client.get_scheduler_logs(), client.get_events()])
     assert "absent" in logs and not [word for word in FRAGMENTS if word in logs]
+
+
+def test_submit_outwaits_a_slow_query(postgres_url, scheduler_address, tmp_path, monkeypatch):
+    monkeypatch.setattr(submit, "START_TIMEOUT", 10)
+    query = "SELECT sin(i) AS x FROM pg_sleep(11), generate_series(1, 50) i"
+    job = {"input": postgres_url, "query": query, "output": tmp_path / "out", "n_clusters": 2}
+    submit.submit(load_job(job | {"scheduler": scheduler_address}, "python"), "2027-01-02")
+    assert wait_for_end(Output(str(tmp_path / "out"))).exit_code == 0
 
 
 def test_a_password_may_also_be_escaped(url):

@@ -1,6 +1,8 @@
 """Each storage's own way to fail comes out as an error with the cause and the right exit code."""
 
 import http.server
+import os
+import subprocess
 import sys
 import threading
 from types import SimpleNamespace
@@ -97,3 +99,28 @@ def test_the_errors_of_google_cloud_storage(status, error, cause, monkeypatch):
                     request()
         finally:
             server.shutdown()
+
+
+SAVE_ON_A_FULL_DISK = """
+import contextlib, numpy as np, daskcluster as dc
+X = np.random.default_rng(0).random((300, 40))
+dc.KMeans(2, algorithm="lloyd").fit(X).save("disk/model.npz")
+with contextlib.suppress(OSError), open("disk/other", "wb") as other:
+    other.write(bytes(2**20))
+try:
+    dc.KMeans(90, algorithm="lloyd").fit(X).save("disk/model.npz")
+except Exception as error:
+    print(error)
+print(len(dc.load_model("disk/model.npz").cluster_centers_), "centers")
+"""
+
+
+@pytest.mark.servers
+def test_a_full_disk_that_is_not_the_one_of_temporary_files(tmp_path):
+    if os.geteuid() != 0:
+        pytest.skip("a file system of its own needs root")
+    (tmp_path / "disk").mkdir()
+    on_a_small_disk = ["unshare", "--mount", "sh", "-c", 'mount -t tmpfs -o size=64k none disk && "$@"', "sh"]
+    command = [*on_a_small_disk, sys.executable, "-c", SAVE_ON_A_FULL_DISK]
+    printed = subprocess.check_output(command, cwd=tmp_path, text=True)
+    assert "the disk is full" in printed and printed.endswith("\n2 centers\n")

@@ -1,5 +1,6 @@
 """A query as an input. It runs once, in this process, and every pass reads the copy of its rows."""
 
+import logging
 import os
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -12,6 +13,8 @@ from daskcluster.storage.folder import Folder
 if TYPE_CHECKING:
     from daskcluster.tables.sources.databases.spool import Spool
     from daskcluster.tables.sources.formats import Opened
+
+log = logging.getLogger("daskcluster")
 
 
 @dataclass
@@ -64,6 +67,7 @@ class Query:
     def _spool(self) -> "Spool":
         from daskcluster.tables.sources.databases.spool import Spool
 
+        log.info("Querying %s", self.name)
         return Spool(
             self.name, import_module(f"{__package__}.{self.kind}").run(self.address, self.sql, self.name)
         )
