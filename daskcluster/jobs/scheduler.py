@@ -5,13 +5,14 @@ import os
 import sys
 import time
 from collections.abc import Awaitable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from typing import TYPE_CHECKING, Any, cast
 
 import dask
 import dask.threaded
 
 from daskcluster import __version__
+from daskcluster.engine.scheduling import running_on
 from daskcluster.errors import InputError, UnreachableError
 from daskcluster.jobs.job import RunOptions
 from daskcluster.redaction import redact
@@ -31,9 +32,8 @@ log = logging.getLogger("daskcluster")
 class Threads:
     """This process's threads, which cannot be lost."""
 
-    def active(self) -> Any:
-        # Given no scheduler, or one's name, Dask imports distributed just to look for a client.
-        return dask.config.set(scheduler=dask.threaded.get)
+    def active(self) -> AbstractContextManager[None]:
+        return running_on(dask.threaded.get)
 
     def check(self) -> None:
         pass
@@ -73,9 +73,9 @@ class RemoteScheduler:
         if self._wake_up is not None:
             self._wake_up.release()
 
-    def active(self) -> Any:
+    def active(self) -> AbstractContextManager[None]:
         """A context in which the calling thread's Dask work goes to this cluster."""
-        return self.client.as_current()
+        return running_on(self.client.get)
 
     def check(self) -> None:
         """Raise if the scheduler is lost, or has had no workers for too long."""

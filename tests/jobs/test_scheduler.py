@@ -1,7 +1,9 @@
 import gc
 import logging
 import socket
+import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
 import dask
@@ -16,7 +18,9 @@ from daskcluster.jobs.job_file import load_job
 from daskcluster.jobs.output import Output
 from daskcluster.jobs.scheduler import open_client
 from daskcluster.jobs.submit import submit
+from daskcluster.jobs.supervisor import Supervisor
 from daskcluster.storage.folder import Folder
+from daskcluster.tables.sources import formats
 
 DATE = "2027-01-02"
 
@@ -37,6 +41,29 @@ def test_a_cluster_gives_the_labels_of_threads(job, scheduler_address, tmp_path,
     assert summary["ran_on"] == {"scheduler": scheduler_address, "workers": 2}
     assert (job["output"] / "labels.csv").read_bytes() == (tmp_path / "threads/labels.csv").read_bytes()
     assert dask.config.get("scheduler", None) is None
+
+
+@pytest.mark.parametrize("on_cluster", [False, True])
+def test_jobs_that_overlap_neither_use_nor_change_dasks_setting(
+    job, scheduler_address, monkeypatch, on_cluster
+):
+    def callers_own(*_, **__):
+        raise AssertionError("A job's work went to the caller's scheduler.")
+
+    both_at_work, seen, report = threading.Barrier(2, timeout=60), {}, Supervisor.report
+
+    def meet(supervisor, *arguments, **options):
+        if supervisor not in seen:
+            both_at_work.wait()
+            seen[supervisor] = dask.config.get("scheduler")
+        report(supervisor, *arguments, **options)
+
+    monkeypatch.setattr(Supervisor, "report", meet)
+    monkeypatch.setattr(formats, "PART_BYTES", 2**13)
+    other = job | {"output": f"{job['output']}2", "scheduler": scheduler_address if on_cluster else None}
+    with dask.config.set(scheduler=callers_own), ThreadPoolExecutor(2) as pool:
+        assert [summary["rows"] for summary in pool.map(run_job, [job, other])] == [400, 400]
+        assert [*seen.values(), dask.config.get("scheduler")] == [callers_own] * 3
 
 
 def test_a_connection_that_breaks_in_a_send_logs_no_traceback(scheduler_address, caplog, monkeypatch):
