@@ -75,7 +75,9 @@ def encoding_of(file: File) -> str:
             step = stream.read(_DETECTOR_STEP_BYTES)
             if not steps_past_ascii and step.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
                 return "utf-16"
-            steps_past_ascii += detector.feed(step, last=not step)
+            if steps_past_ascii or not step.isascii():  # which the detector would take long to find
+                detector.feed(step, last=not step)
+                steps_past_ascii += 1
             if not step or steps_past_ascii == 2:
                 break
     # A Western domain settles doubt for Windows-1252: a table may have no other letter than a £.
