@@ -218,7 +218,7 @@ def _tables_among(fs: AbstractFileSystem, entries: Mapping[str, Details], root: 
     data = [name for name in known if suffixes[name] not in (".txt", ".json")]
     # Hive and Athena number their files and give them no extension.
     bare = [name for name in entries if not suffixes[name] and entries[name]["size"]]
-    numbered = [name for name in bare if re.search(r"\d", posixpath.basename(name))]
+    numbered = [name for name in bare if re.match(r"(part\D*)?\d", posixpath.basename(name))]
     files = [_describe(fs, name, entries[name], root) for name in data or known]
     parts = [_describe(fs, name, entries[name], root) for name in numbered or ([] if known else bare)]
     if files and not data and parts and parts[0].format not in ("text", files[0].format):

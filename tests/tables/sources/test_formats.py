@@ -1,5 +1,6 @@
 import datetime
 import json
+import subprocess
 import sys
 
 import fsspec
@@ -14,6 +15,7 @@ import zarr
 
 from daskcluster.errors import InputError
 from daskcluster.tables.sources import formats
+from daskcluster.tables.sources.formats import jsonl
 from daskcluster.tables.sources.table import open_table
 
 
@@ -136,10 +138,6 @@ def test_json_records_may_nest_and_differ(spell, save, load, small_parts):
     np.testing.assert_allclose(loaded.raw[-2:], [[1.5, 3], [801.5 / 401, 3]])
 
 
-def test_json_integers_beyond_64_bits_keep_their_digits(save, load):
-    assert load(save(f'{{"id": {2**64 - 1}, "x": 2}}', "t.jsonl")).rows["id"] == [str(2**64 - 1)]
-
-
 def test_a_dotted_key_and_a_nested_one_are_two_columns(save, read, small_parts):
     cells = read(save('{"a": {"b": 1}}\n' * 500 + '{"a.b": 2, "a": {"b": 3}}\n{"a": null}', "t.jsonl"))
     assert (cells["a.b"][-3:], cells["a.b_2"][-3:]) == ([None, 2, None], [1, 3, None])
@@ -151,6 +149,13 @@ def test_json_as_python_writes_it(indent, save, read):
     cells = read(save("\n".join(json.dumps(row, indent=indent) for row in rows), "t.json"))
     assert [(key, column[0]) for key, column in cells.items()] == list(rows[0].items())
     assert cells["x"] == [0.1, None]
+
+
+@pytest.mark.parametrize("held_parts", [0, 12])
+def test_json_values_of_several_kinds_become_text(held_parts, save, read, monkeypatch):
+    monkeypatch.setattr(jsonl, "_HELD_PARTS", held_parts)
+    cells = read(save(f'{{"id": {2**64 - 1}, "x": 2.5, "y": null}}\n{{"id": 1, "x": "NA"}}', "t.jsonl"))
+    assert cells == {"id": [str(2**64 - 1), "1"], "x": ["2.5", "NA"], "y": [None, None]}
 
 
 def test_json_too_large_to_hold_is_parsed_again(save, read, small_parts):
@@ -207,6 +212,12 @@ def test_a_named_range_index_is_a_column(suffix, tmp_path, read, small_parts):
     cells = read(path)
     assert len(cells.opened.pieces) > 1
     assert (cells, cells.opened.row_labels) == (frame.reset_index().to_dict("list"), ["n"])
+
+
+def test_a_period_stays_one_in_a_process_that_has_not_used_pandas(save):
+    path = save({"month": pd.period_range("2026-01", periods=2, freq="M")}, "t.parquet")
+    code = f"from {open_table.__module__} import open_table; print(open_table([{str(path)!r}]).schema)"
+    assert b"month: extension<pandas.period" in subprocess.check_output([sys.executable, "-c", code])
 
 
 def test_spark_vectors_dense_and_sparse(tmp_path, read, small_parts):

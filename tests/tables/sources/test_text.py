@@ -27,6 +27,7 @@ def below_header(frame, line):
 
 VARIANTS = {
     "tabs": lambda f: clean(f, sep="\t"),
+    "hive": lambda f: clean(f, sep="\x01"),
     "bars": lambda f: clean(f, sep="|"),
     "decimal commas": semicolons,
     "quoted decimal commas": lambda f: clean(f, decimal=","),
@@ -180,6 +181,13 @@ def test_a_first_row_of_markers_is_a_row(row, header, save, read):
 @pytest.mark.parametrize("row", ["ann,,", "ann,-,-", "ann,absent,absent"])
 def test_a_first_or_last_row_without_numbers_is_a_row(row, save, read):
     assert len(read(save(f"n,x,y\n{row}\n" + "b,5,2\nc,3,4\n" * 4 + "bob,,\n"))["n"]) == 10
+
+
+@pytest.mark.parametrize("n_rows", [5, 500])
+@pytest.mark.parametrize("line", ["some words", "ann,some words"])
+def test_a_table_of_words_has_no_footer(line, n_rows, save, read):
+    header = "who,what" if "," in line else "what"
+    assert len(read(save(f"{header}\n" + f"{line}\n\n" * n_rows))["what"]) == n_rows
 
 
 @pytest.mark.parametrize(("first", "n_rows"), [("30 2", 30), ("29 2", 31), ("30 3", 31)])

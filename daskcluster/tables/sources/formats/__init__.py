@@ -107,7 +107,7 @@ def even_cuts(total: int, most: int) -> list[tuple[int, int]]:
 
 
 def without_views(schema: pa.Schema) -> pa.Schema:
-    """With plain types in place of views, at any depth, as Arrow cannot select rows of a view."""
+    """With plain types in place of string and binary views, at any depth: Arrow cannot select their rows."""
     return pa.schema(list(map(_without_views, schema)), schema.metadata)
 
 
@@ -119,8 +119,9 @@ def _without_views(field: pa.Field) -> pa.Field:
     if pa.types.is_dictionary(kind):  # Polars' categories
         values = _without_views(field.with_type(kind.value_type)).type
         return field.with_type(pa.dictionary(kind.index_type, values, kind.ordered))
-    is_view = pa.types.is_list_view(kind) or pa.types.is_large_list_view(kind)
-    if not is_view and all(each == kind.field(position) for position, each in enumerate(inner)):
+    # A list view stays: its rows can be selected, and Arrow's cast of one loses values.
+    is_list_view = pa.types.is_list_view(kind) or pa.types.is_large_list_view(kind)
+    if is_list_view or all(each == kind.field(position) for position, each in enumerate(inner)):
         return field
     if pa.types.is_map(kind):
         return field.with_type(pa.map_(*inner[0].type))

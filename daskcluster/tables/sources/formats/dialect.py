@@ -12,8 +12,8 @@ from itertools import islice
 from daskcluster.tables.cells.spelling import looks_like_number
 
 BLANKS = " "  # as a separator: any run of spaces and tabs
-# On a tie the comma loses, as it also occurs within numbers and sentences.
-_SEPARATORS = "\t;|,"
+# On a tie the comma loses, as it also occurs within numbers and sentences. The first is Hive's.
+_SEPARATORS = "\x01\t;|,"
 _VOTING_ROWS = 200
 # How many whole rows must follow a line break to show that it is not within a quoted cell.
 _PROOF_ROWS = 20

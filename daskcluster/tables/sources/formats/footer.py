@@ -31,10 +31,10 @@ def find_footer(upwards: Iterable[list[str]], footer_rows: int | None) -> tuple[
         if footer_rows is not None:
             if n_rows == footer_rows:
                 break
-        elif any(map(looks_like_number, cells)):
+        elif n_rows > _MOST_NOTES:
+            break
+        elif any(looks_like_number(cell) or cell.lower() in MISSING_NUMBERS for cell in cells):
             return found if len(row) > 1 else (0, 0)
-        elif n_rows > _MOST_NOTES or any(cell.lower() in MISSING_NUMBERS for cell in cells):
-            return found
         n_rows += bool(cells)
         if footer_rows or not cells or (len(row) == 1 and " " in row[0]):
             found = height, n_rows

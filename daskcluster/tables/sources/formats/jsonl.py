@@ -21,7 +21,7 @@ from daskcluster.wording import free_name
 
 # Any record may bring a new key, so finding the columns takes a pass.
 # Of an input up to this many parts, that pass keeps the rows, so that they are parsed only once.
-_HELD_PARTS = 16
+_HELD_PARTS = 12
 _STRING = rb'("(?:[^"\\]++|\\.)*+")'
 # Python writes these for numbers, although JSON has no such words.
 _NOT_FINITE = re.compile(_STRING + rb"|(-?)(NaN|Infinity)")
@@ -35,6 +35,7 @@ class _Parsed(NamedTuple):
     types: pl.Schema
     n_rows: int
     columns: dict[Keys, pa.Array]
+    has_rows: bool = True  # else the columns are empty, and only show their types
 
 
 @dataclass(frozen=True)
@@ -100,7 +101,7 @@ def open_files(source: Files) -> formats.Opened:
     names = _names(kinds, source.files[0])
     ready: list[formats.Piece] = []
     for piece, blocks in found:
-        if hold:
+        if all(block.has_rows for block in blocks):
             ready += [formats.Held(piece.file, _as_table(block, names)) for block in blocks]
         else:
             ready.append(replace(piece, names=names, types=tuple(block.types for block in blocks)))
@@ -109,10 +110,13 @@ def open_files(source: Files) -> formats.Opened:
 
 
 def _first_pass(piece: Records, hold: bool) -> list[_Parsed]:
-    return [
-        block if hold else block._replace(columns={k: pa.nulls(0, c.type) for k, c in block.columns.items()})
-        for block in piece.blocks()
-    ]
+    """The piece's blocks, with their rows as long as these take about the room that was expected."""
+    blocks, room = [], 2 * piece.size if hold else -1
+    for block in piece.blocks():
+        room -= sum(column.nbytes for column in block.columns.values())
+        types_only = {keys: pa.nulls(0, column.type) for keys, column in block.columns.items()}
+        blocks.append(block if room >= 0 else block._replace(columns=types_only, has_rows=False))
+    return blocks
 
 
 def _flat(frame: pl.DataFrame, outer: Keys = ()) -> Iterator[tuple[Keys, pa.Array]]:

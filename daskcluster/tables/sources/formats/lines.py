@@ -14,7 +14,7 @@ from fsspec.compression import compr
 
 from daskcluster.errors import InputError
 from daskcluster.tables.sources import formats
-from daskcluster.tables.sources.files import File
+from daskcluster.tables.sources.files import FORMAT_OF, File
 from daskcluster.wording import mention
 
 # How far past a cut to look for the start of a record; and so the longest record of a large file.
@@ -61,8 +61,8 @@ def _as_utf8(stream: IO[bytes], encoding: str, file: File) -> Iterator[IO[bytes]
         )
     except UnicodeError:
         raise InputError(
-            f"{file.name} is not {encoding} text throughout. Name its encoding, as in "
-            f"{mention('encoding', 'cp1252')}; if it is no text, give it the extension of its format."
+            f"{file.name} is not {encoding} text throughout. Name its encoding with {mention('encoding')}. "
+            f"If it is no text, the formats that are read end in {', '.join(FORMAT_OF)}."
         ) from None
 
 

@@ -4,7 +4,7 @@ import io
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
 
@@ -58,7 +58,8 @@ class TextPiece:
 
 def open_files(source: Files) -> formats.Opened:
     # A job that had no rows to write often leaves an empty file among the others.
-    files, request = [file for file in source.files if file.size] or source.files, source.request
+    files = [file for file in source.files if file.size] or source.files
+    request = replace(source.request, inputs=())  # as it travels with every piece
     first = _examine(files[0], request)
     model = (files[0].name, first.header.columns)
     pieces = []

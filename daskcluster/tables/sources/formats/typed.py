@@ -29,6 +29,14 @@ def plain(rows: pa.Table, name: str) -> pa.Table:
 
 def plain_schema(schema: pa.Schema, name: str) -> pa.Schema:
     formats.refuse_too_wide(len(schema), name)
+    if any(
+        (field.metadata or {}).get(b"ARROW:extension:name", b"").startswith(b"pandas.") for field in schema
+    ):
+        import pandas as pd
+
+        # Periods and intervals pass for plain numbers until a conversion makes pandas register its types.
+        pa.array(pd.PeriodIndex([], freq="D").array)
+        schema = pa.ipc.read_schema(schema.serialize())
     return plain(pa.Table.from_batches([], schema), name).schema
 
 
