@@ -6,6 +6,7 @@ import posixpath
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -169,7 +170,9 @@ def _logs_around(fs: AbstractFileSystem, matched: Entries, root: str) -> list[st
         return []
     logs = [f"{root}/{log}/" for log in ("_delta_log", ".hoodie") if fs.isdir(f"{root}/{log}")]
     metadata = f"{root.removesuffix('/data')}/metadata"
-    return logs + (fs.ls(metadata, detail=False) if fs.isdir(metadata) else [])
+    with suppress(OSError):  # It is absent, or lies outside of what the user may list.
+        logs += fs.ls(metadata, detail=False)
+    return logs
 
 
 def _refuse_logged_tables(fs: AbstractFileSystem, names: list[str]) -> None:

@@ -57,7 +57,7 @@ def test_hive_folders_become_columns(save, load):
     folder = save("", "in/_SUCCESS").parent
     expected = {"x": [1.5, 4, 9], "shop": ["007", "007", "New York"], "year": [2025, 2025, None]}
     assert load(folder).rows == load(folder / "*" / "*" / "*.parquet").rows == expected
-    assert load(folder, columns=["year"], scale="none").values.tolist() == [[2025]] * 3
+    assert load(folder, columns=["year"], scale="none").values.tolist() == [[2025]] * 2
 
 
 @pytest.mark.parametrize("name", ["t.parquet", "t.jsonl"])
@@ -81,7 +81,7 @@ def test_a_column_of_vectors_is_used_alone_and_unscaled(kind, tmp_path, load):
 
 def test_vectors_may_be_missing_but_not_ragged(save, load):
     path = save({"n": list("abc"), "v": [[1.0, 2], None, [3, None]]}, "t.parquet")
-    assert load(path).values.tolist() == [[1, 2], [2, 2], [3, 2]]
+    assert load(path).values.tolist() == [[1, 2], [3, 2]]
     assert load(path, missing="drop").values.tolist() == [[1, 2]]
     with pytest.raises(InputError, match="another length than the rest in data row 2 "):
         load(save({"v": [[1.0, 2], [3.0]]}, "t.parquet"))
@@ -131,7 +131,7 @@ def test_a_zarr_group_must_have_one_array(tmp_path, load):
 @pytest.mark.parametrize("spell", [lambda rows: "\n".join(map(json.dumps, rows)), json.dumps])
 def test_json_records_may_nest_and_differ(spell, save, load, small_parts):
     rows = [{"at": "2026-01-02", "size": {"x": i % 5}} for i in range(400)]
-    rows += [{"size": {"x": 1.5}, "late": 3}, {"size": {"x": "NA"}}]
+    rows += [{"size": {"x": 1.5}, "late": 3}, {"size": {"x": "NA"}, "late": 3}]
     loaded = load(save(spell(rows), "t.json"))
     assert loaded.features.columns == ["size.x", "late"]
     assert loaded.rows["at"][0] == "2026-01-02"

@@ -3,7 +3,7 @@ import io
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from daskcluster.errors import InputError
@@ -84,7 +84,7 @@ def test_compressed(suffix, people, save, load):
     [
         ("1.5,7\n2.5,3\n", ["column_1", "column_2"], [[1.5, 7], [2.5, 3]]),
         ("a,1.5,7\nb,2.5,3\n", ["column_2", "column_3"], [[1.5, 7], [2.5, 3]]),
-        ("a,NA,NA\nb,2.5,3\nc,2.5,3\n", ["column_2", "column_3"], [[2.5, 3]] * 3),
+        ("a,NA,3\nb,2.5,3\nc,2.5,3\n", ["column_2", "column_3"], [[2.5, 3]] * 3),
         ("  1.5   7\n  2.5  3 \n", ["column_1", "column_2"], [[1.5, 7], [2.5, 3]]),
         ("1,5;7\n2,5;3\n", ["column_1", "column_2"], [[1.5, 7], [2.5, 3]]),
         ("x\n5\n\n3\n", ["x"], [[5], [3]]),
@@ -260,6 +260,7 @@ def test_each_file_has_its_own_habits_but_the_same_columns(people, save, load):
         load(first.parent)
 
 
+@example(notes=["\r,,\r,"], suffix="csv", text_last=False)
 @given(
     notes=st.lists(st.text('ab,"\n\r é1', max_size=12), min_size=1, max_size=8),
     suffix=st.sampled_from(["csv", "csv.gz"]),

@@ -22,7 +22,7 @@ _PROOF_ROWS = 20
 _DOUBLED = r'[^"]*+(?:""[^"]*+)*+'
 _ESCAPED = r'(?:[^"\\]++|\\[^"])*+\\"(?:[^"\\]++|\\.)*+'
 # A cell that is not quoted but starts with a quotation, as in "Ike" Jones.
-_QUOTATION = r'"[^"\r\n]*+"[^SEP\r\n]*+'
+_QUOTATION = r'"[^"\r\n]++"(?!")[^SEP\r\n]*+'
 
 
 class UnclosedQuote(Exception):
@@ -76,14 +76,18 @@ class Dialect:
         if b'"' not in window:
             return window.find(b"\n") + 1 or window.find(b"\r") + 1 or None
         gap = "[SEP]++" if self.separator == BLANKS else "[SEP]"
-        quoted = f'PAD"(?:{_ESCAPED}|{_DOUBLED})'
-        cell = rf'(?>{quoted}"END|PAD{_QUOTATION}|(?! *")[^SEP\r\n]*+)'
         # The tail of a quoted cell shows by its closing quote, which then pairs with nothing.
-        sure_cell = rf'(?>{quoted}"END|(?! *")[^SEP\r\n]*+(?<!"))'
-        first, row = (rf" *+(?:{c}{gap}){{{width - 1}}}{c}[SEP ]*+[\r\n]++" for c in (sure_cell, cell))
-        unfinished = rf"(?:[^\r\n]*+|(?:{cell}{gap})*+{quoted})\Z"
-        found = self._regex(rf"[\r\n]++(?={first}(?>{row}|{unfinished}){{{_PROOF_ROWS - 1}}})").search(window)
-        return found.end() if found else None
+        unquoted = r'(?! *")[^SEP\r\n]*+'
+        standard = f'(?>PAD"{_DOUBLED}"END|{unquoted}(?<!"))'
+        escaped = f'(?>PAD"{_ESCAPED}"END|{standard})'
+        any_cell = f"(?>{escaped}|PAD{_QUOTATION}|{unquoted})"
+        for cells in ((standard, standard), (escaped, any_cell)):  # for the first row, and for the later ones
+            first, row = (rf" *+(?:{cell}{gap}){{{width - 1}}}{cell}[SEP ]*+[\r\n]++" for cell in cells)
+            unfinished = rf'(?:[^\r\n]*+|(?:{cells[1]}{gap})*+PAD"(?:{_ESCAPED}|{_DOUBLED}))\Z'
+            proof = f"{first}(?>{row}|{unfinished}){{{_PROOF_ROWS - 1}}}"
+            if found := self._regex(rf"[\r\n]++(?={proof})").search(window):
+                return found.end()
+        return None
 
     def without_surplus(self, width: int, text: bytes) -> bytes:
         """Standard text without the empty cells that some rows have beyond `width`."""
