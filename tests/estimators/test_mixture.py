@@ -109,6 +109,11 @@ def test_units_and_offsets_change_no_label(blobs, form, scale, offset):
     assert adjusted_rand_score(fit(X * scale + offset, 3, form).labels_, fit(X, 3, form).labels_) == 1
 
 
+def test_columns_of_very_different_units(form):
+    X = np.random.default_rng(0).normal(size=(1500, 6)) * [1, 1e60, 1e-8, 1e60, 1e-60, 1e8]
+    assert np.isfinite(fit(X, 5, form).score_samples(X)).all()
+
+
 def test_tight_groups_far_from_the_origin_in_single_precision(form):
     truth = np.arange(400) % 2
     X = np.asfortranarray(100_000 + truth[:, None] + np.random.default_rng(0).normal(0, 0.02, (400, 2)), "f4")

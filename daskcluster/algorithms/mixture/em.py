@@ -19,7 +19,7 @@ from daskcluster.kernels.sums import bins_of, total_of
 # many standard deviations.
 _ROOM, _MOST_ROOM, _DEVIATIONS = 4, 32, 12
 # A pass is also repeated around the new means if they have moved so far that a variance would cancel.
-_MOST_SQUARED_MOVE, _MOST_PASSES = 2**10, 8
+_MOST_SQUARED_MOVE, _MOST_PASSES = 2**8, 32
 _VANISHING = 10 * np.finfo(float).eps  # of a row's weight: what a component has when it has nothing
 
 

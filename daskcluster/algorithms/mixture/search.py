@@ -44,14 +44,16 @@ def _as_model(components: Components, like: MixtureModel) -> MixtureModel:
 def _split(model: MixtureModel, random: np.random.Generator) -> MixtureModel:
     """Each component as two, apart along its longest axis if it has one, else along a random line."""
     spreads = model.spreads
-    if model.covariance == "full":
-        lengths, axes = np.linalg.eigh(spreads)
-        steps = axes[:, :, -1] * np.sqrt(lengths[:, -1:])
+    lines = random.normal(size=model.centers.shape)
+    lines /= np.linalg.norm(lines, axis=1, keepdims=True)
+    if spreads.ndim == 2:
+        steps = lines * np.sqrt(spreads)
     else:
-        lines = random.normal(size=model.centers.shape)
-        lines /= np.linalg.norm(lines, axis=1, keepdims=True)
-        roots = np.linalg.cholesky(spreads) if spreads.ndim == 3 else None
-        steps = lines * np.sqrt(spreads) if roots is None else (roots * lines[:, None]).sum(axis=2)
+        # By way of the root, a step is one standard deviation long however unlike the features' units are.
+        roots = np.linalg.cholesky(spreads)
+        if model.covariance == "full":
+            lines = np.linalg.eigh(roots.swapaxes(1, 2) @ roots)[1][:, :, -1]
+        steps = (roots * lines[:, None]).sum(axis=2)
     means = np.concatenate([model.centers + _PARTING * steps, model.centers - _PARTING * steps])
     narrower = spreads - outer(_PARTING * steps, spreads)
     return _as_model(
