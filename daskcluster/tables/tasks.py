@@ -7,6 +7,8 @@ from typing import Any
 
 from dask.delayed import Delayed, delayed
 
+from daskcluster.engine.reduction import merge_in_tree
+
 _FAN_IN = 16
 
 
@@ -38,7 +40,5 @@ def _shared(values: Iterable[Any]) -> list[Delayed]:
 
 def merged(results: Sequence[Delayed], merge: Callable[[list[Any]], Any]) -> Delayed:
     """Merge in order, as a tree whose shape depends on the number of results alone."""
-    while len(results) > 1:
-        combine = delayed(partial(merge), name=f"merge-{uuid.uuid4().hex}")
-        results = [combine(list(results[i : i + _FAN_IN])) for i in range(0, len(results), _FAN_IN)]
-    return results[0]
+    combine = delayed(partial(merge), name=f"merge-{uuid.uuid4().hex}")
+    return merge_in_tree(results, combine, _FAN_IN)[0]

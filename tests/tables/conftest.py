@@ -16,10 +16,12 @@ from daskcluster.tables.sources.table import open_table
 class Loaded:
     """An input taken as far as the fit would take it."""
 
-    def __init__(self, *inputs, read=None, **options):
+    def __init__(self, *inputs, read=None, kept=True, **options):
         self.table = open_table([str(path) for path in inputs], ReadOptions(**read or {}))
         self.data = choose_features(self.table, FeatureOptions(**options))
         self.features, self.notes = self.data.features, " ".join(self.data.notes)
+        if not kept:
+            self.table.release()
         self.chunks = dask.compute(*self.data.source().chunks)
         self.values = np.concatenate([values for values, _ in self.chunks])
 

@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from daskcluster.tables.arrow import to_numpy
+from daskcluster.tables.arrow import from_numpy, to_numpy
 from daskcluster.tables.cells.spelling import FLAGGED, GAPS, SPELLED, plain_numbers, without_missing
 from daskcluster.wording import mention
 
@@ -22,6 +22,7 @@ Notation = Literal[".", ",", "vector", "text"]
 _ITEM = r"[-+]?(?:(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?|(?i:nan|inf|infinity))"
 # As Python, JSON and pgvector write them, or NumPy, which leaves out the commas.
 VECTOR = rf"^\[\s*(?:{_ITEM}(?:(?:\s*,\s*|\s+){_ITEM})*\s*)?\]$"
+_LIKE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}\.\d{3}(?!\d)")
 _GLANCE = 64  # cells, which mostly show the mark of plain numbers and spare the others any pattern
 
 
@@ -79,15 +80,19 @@ def examine(cells: pa.Array, markers: Sequence[str]) -> Examined:
     cells = cells.drop_null()
     if plain is not None and pa.types.is_integer(plain.type):
         return Examined(Evidence(len(cells), len(cells)), plain)
-    if plain is not None and _tally(cells[:_GLANCE]).points:
+    if plain is not None and any(map(_shows_point, cells[:_GLANCE].to_pylist())):
         return Examined(Evidence(len(cells), len(cells), points=len(cells)), plain)
     return Examined(_tally(cells), plain)
+
+
+def _shows_point(number: str) -> bool:
+    return "." in number and not _LIKE_THOUSANDS.match(number)
 
 
 def _tally(cells: pa.Array) -> Evidence:
     numbers = cells.filter(pc.match_substring_regex(cells, "|".join(SPELLED.values())))
     point, comma = (_matches(numbers, SPELLED[mark]) for mark in ".,")
-    either = numbers.take(np.flatnonzero(point & comma))
+    either = numbers.filter(from_numpy(point & comma))
     examples = [either.filter(pc.match_substring(either, mark))[:1].to_pylist() for mark in ",."]
     return Evidence(
         cells=len(cells),
@@ -164,7 +169,7 @@ def spelled_like(cells: pa.Array, decimal: str | None) -> Callable[[str], str]:
     mark = evidence.mark or decimal or "."
 
     def spell(number: str) -> str:
-        doubtful = re.fullmatch(r"-?[1-9]\d{0,2}\.\d{3}", number)
+        doubtful = _LIKE_THOUSANDS.fullmatch(number)
         return number.replace(".", mark) + ("0" if doubtful else "")
 
     return spell

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from daskcluster.tables.arrow import from_numpy, null_where, to_numpy
+from daskcluster.tables.arrow import from_numpy, from_strings, null_where, to_numpy
 
 # In lower case. The second group could also be someone's category, so it counts among numbers only.
 MISSING_WORDS = frozenset({"", "na", "n/a", "n.a.", "nan", "null", "<na>", "#n/a", "#na", "\\n", "(null)"})
@@ -59,7 +59,7 @@ def looks_like_number(cell: str) -> bool:
 def without_missing(cells: pa.Array, markers: Sequence[str]) -> pa.Array:
     """The cells trimmed, with null for each that stands for a missing number."""
     cells = pc.utf8_trim_whitespace(cells)
-    words = pa.array([*MISSING_NUMBERS, *(marker.strip().lower() for marker in markers)], cells.type)
+    words = from_strings([*MISSING_NUMBERS, *(marker.strip().lower() for marker in markers)]).cast(cells.type)
     missing = pc.is_in(pc.utf8_lower(cells), value_set=words)
     if pc.any(pc.starts_with(cells, ":")).as_py():
         missing = pc.or_(missing, pc.match_substring_regex(cells, f"^: (?:{_FLAGS})$"))

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from daskcluster.tables.arrow import is_number, null_where, plain_array
+from daskcluster.tables.arrow import from_strings, is_number, null_where, plain_array
 from daskcluster.tables.cells.spelling import DRESSED_NUMBER, SPELLED, plain_numbers
 
 _TEXT = pa.large_string()
@@ -25,11 +25,14 @@ class Csv(NamedTuple):
 
 
 def csv_bytes(rows: pa.Table) -> bytes:
-    return csv_header(rows.column_names).content + csv_rows(rows).content
+    """A small table, which is not worth the time that importing Polars takes."""
+    columns = [_cells(plain_array(column))[0].cast(_TEXT).to_pylist() for column in rows.columns]
+    lines = (",".join(cell or "" for cell in row) + "\n" for row in zip(*columns, strict=True))
+    return csv_header(rows.column_names).content + "".join(lines).encode()
 
 
 def csv_header(names: list[str]) -> Csv:
-    cells, escaped = _escaped(pa.array(names, _TEXT))
+    cells, escaped = _escaped(from_strings(names))
     return Csv(f"{','.join(cells.to_pylist())}\n".encode(), escaped)
 
 
@@ -49,8 +52,10 @@ def csv_rows(rows: pa.Table, numeric: Collection[str] = ()) -> Csv:
 
 def _cells(column: pa.Array) -> tuple[pa.Array, int]:
     kind = column.type
+    if isinstance(kind, pa.ExtensionType) and kind.extension_name.startswith("pandas."):
+        return _escaped(pa.array(column.to_pandas().astype("string"), _TEXT))  # periods and intervals
     if pa.types.is_floating(kind):
-        return null_where(pc.is_nan(column), column), 0
+        return (null_where(nan, column) if (nan := pc.is_nan(column)).true_count else column), 0
     if pa.types.is_integer(kind):
         return column, 0
     if is_number(kind) or pa.types.is_temporal(kind):

@@ -89,7 +89,7 @@ def places(data: Dataset) -> list[tuple[Part | PendingPart, Place]]:
     """The parts that have rows."""
     starts, fitted_starts = accumulate(data.lengths, initial=0), accumulate(data.fitted_lengths, initial=0)
     every = map(Place, data.lengths, starts, fitted_starts)
-    return [(part, place) for part, place in zip(data.table.parts, every, strict=True) if place.length]
+    return [(part, place) for part, place in zip(data.table.readable, every, strict=True) if place.length]
 
 
 def label_part(

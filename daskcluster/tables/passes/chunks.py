@@ -83,6 +83,13 @@ class RowBlock(NamedTuple):
 
 def read_blocks(part: Part, begin: int, end: int, schema: pa.Schema, reading: Reading) -> Iterator[RowBlock]:
     """Rows `begin` to `end` of a part with their features, in batches in which both are of bounded size."""
+    for rows, parsed in _slices(part, begin, end, schema, reading):
+        yield RowBlock(rows, parsed, reading.features.transform(parsed))
+
+
+def _slices(
+    part: Part, begin: int, end: int, schema: pa.Schema, reading: Reading
+) -> Iterator[tuple[pa.Table, pa.Table]]:
     step = max(1, formats.PART_BYTES // reading.features.row_bytes)
     position = 0
     # To the part's end even when `end` is reached, as that is when a change to a file shows.
@@ -91,7 +98,7 @@ def read_blocks(part: Part, begin: int, end: int, schema: pa.Schema, reading: Re
         whole = reading.parsed(batch.rows, batch.parsed) if first < last else batch.rows
         for start in range(first, last, step):
             rows, parsed = (each.slice(start, min(step, last - start)) for each in (batch.rows, whole))
-            yield RowBlock(rows, parsed, reading.features.transform(parsed))
+            yield rows, parsed
         position += batch.rows.num_rows
     if position < end:
         raise changed(part.pieces[0].file.name)
@@ -130,4 +137,8 @@ def count_fitted(
 
 
 def _count(begin: int, end: int, part: Part, schema: pa.Schema, reading: Reading) -> int:
-    return sum(len(block.values) for _, _, block in read_blocks(part, begin, end, schema, reading))
+    masks = (
+        (len(rows), reading.features.kept(parsed))
+        for rows, parsed in _slices(part, begin, end, schema, reading)
+    )
+    return sum(length if kept is None else int(np.count_nonzero(kept)) for length, kept in masks)

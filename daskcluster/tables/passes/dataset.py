@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
+import numpy as np
 import pyarrow as pa
 
-from daskcluster.engine.inputs.source import Source
+from daskcluster.engine.presample import Presample, ScannedSource
 from daskcluster.errors import InputError
 from daskcluster.tables.cells.notation import Notation
 from daskcluster.tables.features.encoding import Features
@@ -31,6 +32,7 @@ class Dataset:
     missing: dict[str, int]  # per feature's column, the rows with a missing value
     notations: dict[str, Notation]  # of every column of text that the scan has read
     plain: frozenset[str]  # those of them that hold nothing but plain numbers
+    presample: Presample | None
 
     @property
     def reading(self) -> Reading:
@@ -44,11 +46,11 @@ class Dataset:
     def n_fitted(self) -> int:
         return sum(self.fitted_lengths)
 
-    def source(self) -> Source:
+    def source(self) -> ScannedSource:
         features, schema = self.features, needed_schema(self.table, self.features)
         spans: list[Span] = []
         known: list[int | None] = []
-        for part, length, fitted in zip(self.table.parts, self.lengths, self.fitted_lengths, strict=True):
+        for part, length, fitted in zip(self.table.readable, self.lengths, self.fitted_lengths, strict=True):
             # One-hot features can be hundreds of times the size of their column.
             most = max(3 * formats.PART_BYTES, 2 * part.size) // features.row_bytes
             cuts = formats.even_cuts(length, most) if fitted else []
@@ -61,7 +63,10 @@ class Dataset:
         ]
         calls = [(part, partial(read_chunk, start, stop, length)) for (part, start, stop), length in chunks]
         reads = over_parts("read", calls, schema, self.reading)
-        return Source(reads, features.n_features, features.dtype, [n for _, n in chunks], features.names)
+        lengths = [length for _, length in chunks]
+        return ScannedSource(
+            reads, features.n_features, features.dtype, lengths, features.names, presample=self.presample
+        )
 
 
 def assemble(table: Table, features: Features, scan: TableFacts, notes: Sequence[str] = ()) -> Dataset:
@@ -89,9 +94,31 @@ def assemble(table: Table, features: Features, scan: TableFacts, notes: Sequence
         for name, facts in scan.text.items()
         if facts.plain and table.untyped and scan.decisions[name].notation == "."
     )
+    # A row that is left out shifts the positions, by which the sample was drawn.
+    presample = _presample(scan, _reading(table, features, scan.notations)) if fitted == lengths else None
     return Dataset(
-        table, features, tuple(notes), lengths, fitted, number_types, missing, scan.notations, plain
+        table,
+        features,
+        tuple(notes),
+        lengths,
+        fitted,
+        number_types,
+        missing,
+        scan.notations,
+        plain,
+        presample,
     )
+
+
+def _presample(scan: TableFacts, reading: Reading) -> Presample | None:
+    if scan.draw is None:
+        return None
+    positions = np.concatenate([each.positions for each in scan.sample])
+    if not 0 < len(positions) * reading.features.row_bytes <= 2 * formats.PART_BYTES:
+        return None  # One-hot features can be hundreds of times the size of their column.
+    rows = pa.concat_tables(each.rows for each in scan.sample)
+    values = reading.features.transform(reading.parsed(rows)).values
+    return Presample(scan.draw.seed, scan.draw.chance, positions, values)
 
 
 def _reading(table: Table, features: Features, notations: dict[str, Notation]) -> Reading:
@@ -112,7 +139,7 @@ def _flag_notes(scan: TableFacts, columns: Sequence[str]) -> list[str]:
 def _fitted_lengths(table: Table, features: Features, scan: TableFacts) -> tuple[int, ...]:
     """Rows per part that get a label. The parts in which some may not are read again."""
     own = features.own_names(table.schema.names)
-    spans = [Span(part, 0, extent.rows) for part, extent in zip(table.parts, scan.extents, strict=True)]
+    spans = [Span(part, 0, extent.rows) for part, extent in zip(table.readable, scan.extents, strict=True)]
     known = [
         None if features.may_drop({ours for ours in own if own[ours] in extent.with_gaps}) else extent.rows
         for extent in scan.extents

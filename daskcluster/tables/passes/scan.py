@@ -2,11 +2,12 @@
 
 from collections import Counter
 from dataclasses import dataclass, field, replace
+from functools import partial
+from itertools import accumulate
 from typing import NamedTuple
 
 import pyarrow as pa
 
-from daskcluster.engine.scheduling import compute
 from daskcluster.errors import InputError
 from daskcluster.tables.arrow import value_type
 from daskcluster.tables.cells.notation import Decision, Habits, Notation
@@ -14,9 +15,11 @@ from daskcluster.tables.cells.parsing import VECTOR_TYPE
 from daskcluster.tables.cells.problems import BadCell, Cell
 from daskcluster.tables.features.columns import ColumnProfile
 from daskcluster.tables.features.questions import Questions, profile_batch
+from daskcluster.tables.passes.keeping import Allowance, Keeper, compute_keeping
+from daskcluster.tables.passes.sampling import Draw, Drawn
 from daskcluster.tables.passes.text_columns import TextFacts, read_text, text_names, with_columns
 from daskcluster.tables.sources.table import Part, Table
-from daskcluster.tables.tasks import merged, over_parts
+from daskcluster.tables.tasks import over_parts
 
 
 class Extent(NamedTuple):
@@ -38,6 +41,8 @@ class TableFacts:
     decisions: dict[str, Decision] = field(default_factory=dict)
     strays: dict[str, Cell] = field(default_factory=dict)
     kinds: dict[str, pa.DataType] = field(default_factory=dict)  # each column's type; [1, 2] is a list here
+    draw: Draw | None = None
+    sample: list[Drawn] = field(default_factory=list)
 
     @property
     def notations(self) -> dict[str, Notation]:
@@ -79,15 +84,19 @@ class _Plan:
     questions: Questions
     habits: Habits
     text: list[str]  # the columns to parse
+    allowance: Allowance
+    draw: Draw | None
     notations: dict[str, Notation] | None = None  # None: each batch is read as its own cells suggest
 
 
 def scan_table(table: Table, questions: Questions) -> TableFacts:
     """Answer the questions in one pass; in two if the whole input shows that a batch was misread."""
     # In a text file, any column may show the decimal mark, or hold numbers to be stored as such.
-    schema = table.schema if table.untyped else table.select(questions.read)
-    text = [name for name in text_names(schema) if name not in questions.verbatim]
-    plan = _Plan(schema, questions, table.habits, text)
+    examined = table.schema if table.untyped else table.select(questions.read)
+    text = [name for name in text_names(examined) if name not in questions.verbatim]
+    allowance = Allowance.of(table)
+    draw = None if allowance or table.in_memory or questions.weight_column else Draw.of(table)
+    plan = _Plan(table.schema if allowance else examined, questions, table.habits, text, allowance, draw)
     scan = _scan(table, plan)
     if not scan.rows:
         raise InputError(f"{table.name} has no rows of data. Check the step that wrote it.")
@@ -99,25 +108,33 @@ def scan_table(table: Table, questions: Questions) -> TableFacts:
 
 
 def _scan(table: Table, plan: _Plan) -> TableFacts:
-    calls = ((part, _scan_part) for part in table.parts)
-    scan: TableFacts = compute(merged(over_parts("scan", calls, plan), _merge))[0]
+    pairs = over_parts(
+        "scan", ((part, partial(_scan_part, i)) for i, part in enumerate(table.readable)), plan
+    )
+    scan = compute_keeping(table, pairs, _merge, plan.allowance)
+    if plan.draw and plan.draw.starts == tuple(accumulate((each.rows for each in scan.extents), initial=0)):
+        scan.draw = plan.draw
     scan.decisions = table.habits.decide({name: facts.evidence for name, facts in scan.text.items()})
     scan.kinds = {field.name: value_type(field.type) for field in table.schema}
     scan.kinds |= {name: VECTOR_TYPE for name, notation in scan.notations.items() if notation == "vector"}
     return scan
 
 
-def _scan_part(part: Part, plan: _Plan) -> TableFacts:
-    scan, questions = TableFacts(), plan.questions
+def _scan_part(number: int, part: Part, plan: _Plan) -> tuple[TableFacts, Part | None]:
+    scan, questions, keeper = TableFacts(), plan.questions, Keeper(part, plan.allowance)
     wanted = frozenset(questions.columns)
     for batch in part.read(plan.schema, scan.skipped):
         text = read_text(batch.rows, plan.text, plan.habits, questions.markers.of, wanted, plan.notations)
         profiles = profile_batch(with_columns(batch.rows, text.parsed), batch.rows, questions)
         facts = TableFacts(batch.rows.num_rows, profiles, origins=list(batch.origins))
+        if plan.draw:
+            start = plan.draw.starts[number] + scan.rows
+            facts.sample.append(plan.draw.from_rows(batch.rows.select(questions.read), start))
         _extend(scan, replace(facts, text=text.facts, strays=text.strays))
+        keeper.add(batch, {name: text.parsed[name] for name in questions.read if name in text.parsed})
     with_gaps = frozenset(name for name, each in scan.profiles.items() if each.missing or each.no_category)
     scan.extents = [Extent(scan.rows, with_gaps)]
-    return scan
+    return scan, keeper.kept(scan.skipped) if plan.allowance else None
 
 
 def _extend(scan: TableFacts, other: TableFacts) -> None:
@@ -131,6 +148,7 @@ def _extend(scan: TableFacts, other: TableFacts) -> None:
     scan.rows += other.rows
     scan.extents += other.extents
     scan.origins += other.origins
+    scan.sample += other.sample
 
 
 def _merge(scans: list[TableFacts]) -> TableFacts:

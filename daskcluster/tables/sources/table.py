@@ -41,6 +41,12 @@ class Part:
     def size(self) -> int:
         return sum(piece.size for piece in self.pieces)
 
+    @property
+    def n_rows(self) -> int | None:
+        """If the format states it."""
+        lengths = [getattr(piece, "n_rows", None) for piece in self.pieces]
+        return None if None in lengths else sum(filter(None, lengths))
+
     def read(self, schema: pa.Schema, skipped: Counter[str] | None = None) -> Iterator[Batch]:
         """The part's rows with the columns and types of `schema`, a bounded batch at a time.
 
@@ -86,6 +92,18 @@ class Table:
     untyped: bool = False  # whether its numbers come as text
     habits: Habits = dataclasses.field(default_factory=Habits)
     folder_keys: tuple[str, ...] = ()  # the columns that come from folders such as month=3
+    sample_seed: int | None = None  # if given, a scan may draw the sample of a fit with this seed
+    # One for each part, once a scan has kept their parsed rows.
+    kept: list[Part | PendingPart] = dataclasses.field(default_factory=list, compare=False)
+
+    @property
+    def readable(self) -> Sequence[Part | PendingPart]:
+        """The parts, in the form that is quickest to read."""
+        return self.kept or self.parts
+
+    def release(self) -> None:
+        """Free the memory and disk that kept rows take. A later pass reads the input again."""
+        self.kept.clear()
 
     def select(self, columns: Sequence[str]) -> pa.Schema:
         return pa.schema([self.schema.field(name) for name in columns])

@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 
 from daskcluster.errors import DaskClusterError, InputError, UnreachableError
 from daskcluster.tables.labels.csv import csv_bytes, csv_rows
+from daskcluster.tables.labels.labelling import Extra
 from daskcluster.tables.labels.options import LabelOptions
 from daskcluster.tables.labels.writing import write_labels
 from daskcluster.tables.sources.table import open_table
@@ -65,15 +66,71 @@ def test_each_label_is_beside_its_row(
 
 
 def test_values_stay_as_they_were(save, load, label, tmp_path):
-    data = load(save("id;cluster;x;big\n0001;a;1,50;12345678901234567890\n0002;b;NA;1\n"), columns=["x"]).data
+    data = load(
+        save("id;cluster;x;big\n0001;a;1,50;12345678901234567890\n0002;b;2;1\n"),
+        columns=["x"],
+        scale="standard",
+    ).data
     written = write_labels(data, label, tmp_path / "csv")
     assert (tmp_path / "csv" / written.name).read_text().splitlines() == [
         "id,cluster,x,big,cluster_2,distance",
-        "0001,a,1.50,12345678901234567890,0,0.0",
-        "0002,b,NA,1,1,0.0",
+        "0001,a,1.50,12345678901234567890,0,-1.0",
+        "0002,b,2,1,1,1.0",
     ]
     written = write_labels(data, label, tmp_path / "pq", LabelOptions(format="parquet"))
-    assert list(read(tmp_path / "pq", written).iloc[0]) == ["0001", "a", 1.5, "12345678901234567890", 0, 0]
+    assert list(read(tmp_path / "pq", written).iloc[0]) == ["0001", "a", 1.5, "12345678901234567890", 0, -1]
+
+
+@pytest.mark.parametrize("format", ["csv", "parquet"])
+@pytest.mark.parametrize("separator", [",", ";"])
+def test_a_copied_column_keeps_its_spelling(format, separator, save, load, label, tmp_path):
+    copied = {
+        "batch": ["1E5", "2E3", "7"],
+        "version": ["1.10", "1.1", "2"],
+        "size": ["unknown", "4", "5"],
+        "pair": ["1,10", "1,1", "-2,5"],
+        "count": ["3", "-4", "5"],
+        "price": ["4.0", "2.25", "0.5"],
+    }
+    data = load(save(copied | {"x": [0.5, 1.5, 4]}, sep=separator), columns=["x"]).data
+    path = tmp_path / write_labels(data, label, tmp_path, LabelOptions(format=format)).name
+    labels = pd.read_csv(path, dtype=str) if format == "csv" else pd.read_parquet(path)
+    numbers = {} if format == "csv" else {"count": [3, -4, 5], "price": [4, 2.25, 0.5]}
+    assert labels[list(copied)].to_dict("list") == copied | numbers
+
+
+def test_escaped_keys_have_an_exact_twin(save, load, label, tmp_path):
+    keys = ["-Nx1k", "+44 207 946 000", "plain"]
+    written = write_labels(load(save({"key": keys, "x": [0.5, 1.5, 4]})).data, label, tmp_path / "out")
+    assert list(read(tmp_path / "out", written).key) == ["'-Nx1k", "'+44 207 946 000", "plain"]
+    exact = pd.read_parquet(tmp_path / "out" / written.exact)
+    assert (list(exact.key), list(exact.cluster)) == (keys, [0, 1, 2])
+    assert "2 cells of labels.csv" in written.notes[0]
+
+
+@pytest.mark.parametrize("format", ["csv", "parquet"])
+def test_further_columns_follow_the_distance(format, long_table, save, load, label, tmp_path, small_parts):
+    data = load(save(long_table.rename(columns={"name": "Odd"}))).data
+    extra = [
+        Extra("odd", pa.bool_(), lambda values, labels, distances: labels % 2 == 1),
+        Extra(
+            "title", pa.string(), lambda values, labels, distances: np.char.add("no. ", labels.astype(str))
+        ),
+    ]
+    written = write_labels(data, label, tmp_path / "out", LabelOptions(format=format), extra=extra)
+    labels = read(tmp_path / "out", written)
+    assert written.extra_columns == {"odd": "odd_2", "title": "title"}
+    assert list(labels) == ["Odd", "x", "cluster", "distance", "odd_2", "title"]
+    assert labels.title.isna().equals(long_table.x.isna())
+    assert labels.dropna()[["odd_2", "title"]].values.tolist() == [
+        [i % 2 == 1, f"no. {i}"] for i in range(899)
+    ]
+
+
+def test_periods_stay_periods(save, load, label, tmp_path):
+    frame = pd.DataFrame({"month": pd.period_range("2026-01", periods=2, freq="M"), "x": [0.5, 2]})
+    written = write_labels(load(save(frame, "t.parquet")).data, label, tmp_path, LabelOptions(format="csv"))
+    assert list(read(tmp_path, written).month) == ["2026-01", "2026-02"]
 
 
 def test_keep(save, load, label, tmp_path):
@@ -123,7 +180,8 @@ def test_a_worker_that_dies_while_writing_leaves_no_trace(long_table, save, load
             os._exit(1)
         return start + np.arange(len(values)), values[:, 0]
 
-    data = load(save(long_table, "t.parquet")).data
+    data = load(save(long_table.fillna(0), "t.parquet")).data
+    data.table.release()
     with Client(n_workers=1, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0"):
         written = write_labels(data, label, tmp_path / "out")
     assert mark.exists()
@@ -152,6 +210,7 @@ def test_a_full_disk_is_named_and_leaves_no_labels(
 @pytest.mark.parametrize("name", ["t.csv", "t.parquet"])
 def test_an_input_that_changes_is_named(name, people, save, load, label, tmp_path):
     data = load(save(people, name)).data
+    data.table.release()
     save(people[::-1], name)
     with pytest.raises(InputError, match=f"{name} changed during the run"):
         data.source().chunks[0].compute()
