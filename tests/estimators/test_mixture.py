@@ -114,6 +114,20 @@ def test_columns_of_very_different_units(form):
     assert np.isfinite(fit(X, 5, form).score_samples(X)).all()
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_large_columns_of_few_values(seed):
+    X = np.random.default_rng(seed).integers(0, 3, (1000, 3)) * [1e8, 1e8, 1]
+    assert np.isfinite(GaussianMixture(6, random_state=seed).fit(X).score_samples(X)).all()
+
+
+def test_a_search_that_collapses_without_a_ridge_does_not_fail_the_fit():
+    random = np.random.default_rng(0)
+    X = np.column_stack(
+        [10 * random.integers(0, 2, 400), random.normal(size=400) + 100 * (np.arange(400) % 2)]
+    )
+    assert_array_equal(fit(X, 2, reg_covar=0).cluster_sizes_, [200, 200])
+
+
 def test_tight_groups_far_from_the_origin_in_single_precision(form):
     truth = np.arange(400) % 2
     X = np.asfortranarray(100_000 + truth[:, None] + np.random.default_rng(0).normal(0, 0.02, (400, 2)), "f4")

@@ -14,6 +14,8 @@ from daskcluster.engine.rows import Rows
 from daskcluster.kernels.gaussians import LEAST_BOUND, Frame, Gaussians, Moments, sum_moments
 from daskcluster.kernels.sums import bins_of, total_of
 
+LEAST_RIDGE = 1e-9  # of the variance that it is added to, or rounding would undo it
+
 # The sums' bounds (see kernels/gaussians.py). A pass is repeated if one is too low, or so high that it
 # costs digits. The next round's are this many times what was needed, or with no round to go by, this
 # many standard deviations.

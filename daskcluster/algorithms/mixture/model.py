@@ -19,6 +19,10 @@ from daskcluster.storage.model_file import Record, require
 from daskcluster.wording import mention
 
 
+class SingularError(InputError):
+    """A covariance has no inverse."""
+
+
 def dense(block: Block) -> Data:
     """The rows as the mixture's kernels take them."""
     if not isinstance(block, DenseBlock):
@@ -54,7 +58,7 @@ class MixtureModel(Model):
                 return 1 / np.sqrt(self.covariances)
         except np.linalg.LinAlgError:
             pass
-        raise InputError(
+        raise SingularError(
             "A component's covariance is singular: it holds too few distinct rows, or a column is constant "
             f"or follows from others. Set {mention('reg_covar')} to auto or raise it."
         )

@@ -7,8 +7,8 @@ leaves groups of unequal sizes. Splitting and merging can (after Ueda, Nakano, G
 import numpy as np
 
 from daskcluster.algorithms.kmeans.run import Run
-from daskcluster.algorithms.mixture.em import EM, Components, Ridge, Round, outer, per_component
-from daskcluster.algorithms.mixture.model import MixtureModel, dense
+from daskcluster.algorithms.mixture.em import EM, LEAST_RIDGE, Components, Ridge, Round, outer, per_component
+from daskcluster.algorithms.mixture.model import MixtureModel, SingularError, dense
 from daskcluster.engine.blocks import Block
 from daskcluster.kernels.gaussians import judge
 
@@ -25,10 +25,13 @@ def search(em: EM, sample: Block, best: Round, tol: float, run: Run) -> Round:
     for _ in range(_MOST_CYCLES):
         if run.deadline.passed:
             break
-        model = em.settle(_split(best.model, random), tol, _ROUNDS_WHEN_SPLIT, run.deadline).model
-        while model.n_clusters > k:
-            model = _merge_some(model, sample, int(np.ceil(_MERGED_AT_ONCE * (model.n_clusters - k))))
-        trial = em.settle(model, tol, _MOST_ROUNDS, run.deadline)
+        try:
+            model = em.settle(_split(best.model, random), tol, _ROUNDS_WHEN_SPLIT, run.deadline).model
+            while model.n_clusters > k:
+                model = _merge_some(model, sample, int(np.ceil(_MERGED_AT_ONCE * (model.n_clusters - k))))
+            trial = em.settle(model, tol, _MOST_ROUNDS, run.deadline)
+        except SingularError:  # with little or no ridge, a half can collapse where the whole did not
+            break
         gain = trial.log_likelihood - best.log_likelihood
         best = trial if gain > 0 else best
         if gain < 10 * tol:
@@ -37,8 +40,8 @@ def search(em: EM, sample: Block, best: Round, tol: float, run: Run) -> Round:
 
 
 def _as_model(components: Components, like: MixtureModel) -> MixtureModel:
-    """The spreads come from a model, so they hold its ridge already."""
-    return components.as_model(like.covariance, Ridge(np.zeros(1), 0))
+    """The spreads come from a model, so they hold its ridge already, but a merged one can be far wider."""
+    return components.as_model(like.covariance, Ridge(np.zeros(1), LEAST_RIDGE))
 
 
 def _split(model: MixtureModel, random: np.random.Generator) -> MixtureModel:

@@ -9,7 +9,7 @@ from daskcluster.algorithms.kmeans.run import Run
 from daskcluster.algorithms.kmeans.seeding import seed_centers
 from daskcluster.algorithms.kmeans.settings import KMeansSettings
 from daskcluster.algorithms.kmeans.tally import measure_filled
-from daskcluster.algorithms.mixture.em import EM, Ridge
+from daskcluster.algorithms.mixture.em import EM, LEAST_RIDGE, Ridge
 from daskcluster.algorithms.mixture.given import Given
 from daskcluster.algorithms.mixture.model import MixtureModel
 from daskcluster.algorithms.mixture.search import search
@@ -21,7 +21,6 @@ from daskcluster.kernels.gaussians import LEAST_BOUND
 
 _RIDGE = 1e-6  # scikit-learn's, which suits features of about unit size
 _SMALL = 1e-4  # a feature whose typical squared deviation is below this gets the ridge in its own units
-_LEAST_RIDGE = 1e-9  # of the variance that it is added to, or rounding would undo it
 _ROWS_FOR_RIDGE = 2048
 
 _FEWEST_SAMPLED, _ROWS_PER_CENTER = 2**14, 512
@@ -41,7 +40,7 @@ def choose_ridge(rows: Rows, settings: MixtureSettings) -> Ridge:
     middle = (np.count_nonzero(gaps == 0, axis=0) + len(gaps) - 1) // 2
     typical = gaps[np.maximum(middle, (gaps > 0).argmax(axis=0)), np.arange(rows.n_features)] ** 2
     typical[typical == 0] = typical.max() or 1
-    return Ridge(_RIDGE * np.where(typical < _SMALL, np.maximum(typical, LEAST_BOUND**2), 1), _LEAST_RIDGE)
+    return Ridge(_RIDGE * np.where(typical < _SMALL, np.maximum(typical, LEAST_BOUND**2), 1), LEAST_RIDGE)
 
 
 def start_from(given: Given, em: EM, run: Run) -> MixtureModel:
