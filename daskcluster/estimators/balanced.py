@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from daskcluster.algorithms.balanced.model import PricedModel
+from daskcluster.algorithms.balanced.settings import Balance
 from daskcluster.algorithms.settings import Auto, Seeding
 from daskcluster.engine import Metric
 from daskcluster.estimators.base import Clusterer, RandomState
@@ -20,9 +21,11 @@ class BalancedKMeans(Clusterer):
     Parameters
     ----------
     n_clusters : int
-    size_min, size_max : int, optional
-        The fewest and the most rows in a cluster, whatever their weights. With neither, sizes differ by
-        one row at most.
+    size_min, size_max : number, optional
+        The least and the largest size of a cluster. With neither, sizes differ by one row at most.
+    balance : {"rows", "weight"}
+        What a size is: a number of rows, whatever their weights, or a sum of `sample_weight`. A bound on
+        sums is met to within one row's weight.
     init, max_iter, tol, max_time, metric, sample_size, progress, random_state
         As for `KMeans`. The bounds hold even if `max_iter` or `max_time` ends the fit.
     n_init : int or "auto"
@@ -45,8 +48,9 @@ class BalancedKMeans(Clusterer):
         self,
         n_clusters: int = 8,
         *,
-        size_min: int | None = None,
-        size_max: int | None = None,
+        size_min: float | None = None,
+        size_max: float | None = None,
+        balance: Balance = "rows",
         init: Seeding | ArrayLike = "auto",
         n_init: int | Auto = "auto",
         max_iter: int = 300,
@@ -60,6 +64,7 @@ class BalancedKMeans(Clusterer):
         self.n_clusters = n_clusters
         self.size_min = size_min
         self.size_max = size_max
+        self.balance = balance
         self.init = init
         self.n_init = n_init
         self.max_iter = max_iter

@@ -1,5 +1,7 @@
 """The KMeans estimator."""
 
+from collections.abc import Sequence
+from functools import partial
 from numbers import Real
 from typing import Self, cast
 
@@ -12,6 +14,7 @@ from daskcluster.algorithms.kmeans.macqueen import continue_stream
 from daskcluster.algorithms.kmeans.run import Run
 from daskcluster.algorithms.kmeans.settings import Algorithm, EmptyPolicy, KMeansSettings
 from daskcluster.algorithms.kmeans.tally import labels_of
+from daskcluster.algorithms.model import Model
 from daskcluster.algorithms.settings import Auto, Seeding, require_room
 from daskcluster.engine import Metric
 from daskcluster.engine.inputs.lazy import Data, is_lazy
@@ -43,6 +46,8 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
     metric : {"euclidean", "cosine"}
     empty : {"relocate", "drop"}
         What becomes of a cluster that loses all its rows.
+    outliers : float
+        This share of the rows, the farthest, moves no center (trimmed k-means). See `is_outlier`.
     sample_size : int or "auto"
         The most rows ever gathered into one process.
     progress : bool
@@ -52,6 +57,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
     Attributes
     ----------
     cluster_centers_, labels_, inertia_, cluster_sizes_, cluster_weights_, n_iter_, converged_, history_
+    cutoff_ : the distance beyond which a row is an outlier, or None
 
     Examples
     --------
@@ -72,6 +78,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
         max_time: float | None = None,
         metric: Metric = "euclidean",
         empty: EmptyPolicy = "relocate",
+        outliers: float = 0.0,
         sample_size: int | Auto = "auto",
         progress: bool = False,
         random_state: RandomState = None,
@@ -85,6 +92,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
         self.max_time = max_time
         self.metric = metric
         self.empty = empty
+        self.outliers = outliers
         self.sample_size = sample_size
         self.progress = progress
         self.random_state = random_state
@@ -120,6 +128,15 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
         model = self._fitted().model
         return map_rows(model.transform, self._checked(X), self.n_features_in_, self.get_feature_names_out())
 
+    def is_outlier(self, X: Data) -> Data:
+        """Whether each row lies beyond `cutoff_` from its center. Without `outliers`, none does."""
+        flag = partial(_flag_outliers, self._fitted().model)
+        return map_rows(flag, self._checked(X), self.n_features_in_, "outlier")
+
+    @property
+    def cutoff_(self) -> float | None:
+        return self._fitted().model.cutoff
+
     @property
     def _method_name(self) -> str:
         return KMeansSettings(algorithm=self.algorithm).algorithm
@@ -138,3 +155,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
+
+
+def _flag_outliers(model: Model, values: np.ndarray, start: int, names: Sequence[str] | None) -> np.ndarray:
+    return model.is_outlier(model.distances(values, model.predict(values, start, names)))

@@ -226,3 +226,24 @@ def test_every_estimator_scores_its_predictions(blobs, estimator):
 def test_a_stepped_range_claims_no_more_than_it_knows(blobs):
     X = np.vstack([np.random.default_rng(group).normal(6 * group, size=(100, 3)) for group in range(3)])
     assert "has 3 to 5 clusters" in choose_k(X, range(2, 21, 2), random_state=0).verdict
+
+
+@pytest.mark.parametrize("wrap", [np.asarray, lambda X: da.from_array(X, (70, -1))])
+def test_outliers_move_no_center_and_are_flagged(blobs, tmp_path, wrap):
+    X = np.vstack([blobs(198), [[900, 0, 0], [0, -700, 0]]])
+    model = KMeans(1, outliers=0.01, random_state=0).fit(wrap(X))
+    np.testing.assert_allclose(model.cluster_centers_[0], X[:198].mean(axis=0))
+    assert len(np.asarray(model.labels_)) == model.cluster_sizes_.sum() == 200
+    model.save(tmp_path / "model")
+    flags = np.asarray(load_model(tmp_path / "model").is_outlier(wrap(X)))
+    assert np.flatnonzero(flags).tolist() == [198, 199]
+    np.testing.assert_array_equal(flags, model.transform(X)[:, 0] > model.cutoff_ * (1 + 1e-12))
+    assert not KMeans(1).fit(X).is_outlier(X).any()
+
+
+def test_weights_can_be_balanced(blobs):
+    X, weights = blobs(400), np.random.default_rng(0).lognormal(size=400)
+    labels = BalancedKMeans(4, balance="weight", n_init=1, random_state=0).fit_predict(
+        X, sample_weight=weights
+    )
+    assert np.abs(np.bincount(labels, weights) - weights.sum() / 4).max() <= weights.max()
