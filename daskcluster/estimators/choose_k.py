@@ -34,7 +34,7 @@ class ChoiceOfK:
     table : DataFrame indexed by k, with the inertia and one column per criterion
     elbow : the k at which the inertia bends most, or None if it has no clear bend
     best_k : the recommended k, or None if the data gives no clear answer
-    candidate : the best k even then
+    candidate : `best_k`, or else a k whose clusters are usable and reproducible
     verdict : the same, and its reason, in a sentence
     """
 

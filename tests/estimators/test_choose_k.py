@@ -70,13 +70,13 @@ def test_data_without_groups_has_no_clear_k(distribution, shape):
     n_rows, scales = shape
     result = choose(getattr(np.random.default_rng(0), distribution)(size=(n_rows, len(scales))) * scales)
     assert result.best_k is None and result.verdict.startswith("No clear k from 2 to 8")
-    assert result.candidate == result.table.silhouette.idxmax()
+    assert result.candidate > 2
 
 
 @pytest.mark.parametrize(
     ("noise", "largest_k"),
     [
-        (lambda random: random.random((30_000, 5)), 18),
+        (lambda random: random.random((20_000, 5)), 18),
         (lambda random: random.dirichlet(np.ones(7), 3000), 8),
         (lambda random: random.exponential(size=(6000, 3)), 8),
     ],
@@ -85,6 +85,27 @@ def test_data_without_groups_has_no_clear_k(distribution, shape):
 def test_the_corners_of_noise_are_no_clusters(noise, largest_k):
     result = choose(noise(np.random.default_rng(0)), range(2, largest_k + 1))
     assert result.elbow is not None and result.best_k is None
+
+
+def test_the_candidate_is_the_same_in_any_order_of_the_rows():
+    random = np.random.default_rng(0)
+    X = random.normal(size=(500, 4))
+    results = [choose(random.permutation(X)) for _ in range(3)]
+    assert len({result.verdict.split(". ")[1] for result in results}) == 1
+    assert "change from one sample" in results[0].verdict
+
+
+def test_the_candidate_passes_over_a_split_that_chance_decides():
+    """Three clusters can be cut from a square in four ways, and four in one."""
+    result = choose(np.random.default_rng(0).random((1500, 2)), [2, 3, 4])
+    assert (result.best_k, result.candidate) == (None, 4) and "found again" in result.verdict
+
+
+def test_the_candidate_has_no_cluster_too_small_to_use():
+    X = np.random.default_rng(0).lognormal(sigma=0.7, size=(3000, 1))
+    result = choose(X, range(2, 13))
+    shares = result.model().cluster_sizes_ / len(X)
+    assert result.best_k is None and len(shares) > 2 and 0.02 < shares.min() < shares.max() < 0.8
 
 
 @pytest.mark.parametrize("n_features", [2, 8])

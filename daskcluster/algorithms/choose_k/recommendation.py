@@ -34,8 +34,8 @@ def advise(
     ks: Sequence[int],
     errors: Mapping[int, float],
     n_rows: int,
-    silhouettes: np.ndarray,
     crowding: Callable[[int], float],
+    find_candidate: Callable[[], tuple[int, str]],
 ) -> Advice:
     """`errors` are those of `n_rows` rows, for `ks` and their `neighbours`."""
     slopes = _slopes(errors, n_rows)
@@ -53,8 +53,8 @@ def advise(
         count = best if low == high else f"{low} to {high}"
         more = "" if low == high else f" Of those values only {best} was tried."
         return Advice(elbow, best, best, f"The data has {count} clusters: {reason}.{more}")
-    candidate = ks[int(np.nan_to_num(silhouettes, nan=-2).argmax())]
-    fallback = f"The best candidate is {candidate}, by the silhouette."
+    candidate, why = find_candidate()
+    fallback = f"The best candidate is {candidate}{why}."
     if best is not None or _steepens_after(ks[-1], slopes, n_rows):
         return Advice(
             elbow,

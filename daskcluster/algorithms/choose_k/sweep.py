@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from daskcluster.algorithms.choose_k import criteria
+from daskcluster.algorithms.choose_k.candidate import find_candidate
 from daskcluster.algorithms.choose_k.ladder import climb
 from daskcluster.algorithms.choose_k.recommendation import advise, neighbours
 from daskcluster.algorithms.kmeans.run import Run
@@ -104,8 +105,8 @@ def sweep(rows: Rows, ks: Iterable[int], settings: KMeansSettings, monitor: Moni
         ks,
         errors,
         len(sample),
-        table["silhouette"],
         lambda k: criteria.crowding(sample, on_sample[k].centers),
+        lambda: find_candidate(sample, ks, table["silhouette"], settings.seed),
     )
     return Sweep(table, *advice, fits)
 
