@@ -5,11 +5,12 @@ input. So a lost worker costs time only.
 """
 
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
 from typing import TYPE_CHECKING, Any, TypeVar
 
+import numpy as np
 from dask.sizeof import sizeof
 from dask.task_spec import DataNode, List, Task, TaskRef
 from dask.typing import Key
@@ -17,6 +18,7 @@ from dask.typing import Key
 from daskcluster.engine.blocks import Block
 from daskcluster.engine.reduction import merge, merge_in_tree
 from daskcluster.engine.scheduling import Get
+from daskcluster.engine.selections import Selected, apply, in_waves, pieces_of
 from daskcluster.engine.task_graph import Graph, TaskPlan
 
 if TYPE_CHECKING:
@@ -40,10 +42,14 @@ def on_a_worker() -> bool:
 class OnGraph:
     """Runs tasks through a Dask scheduler's `get`, one graph per round."""
 
-    def __init__(self, plan: TaskPlan, get: Get, client: "Client | None", task_rows: int, keep: bool) -> None:
+    def __init__(
+        self, plan: TaskPlan, get: Get, client: "Client | None", task_rows: int, keep: bool, spare_rows: int
+    ) -> None:
+        """There is memory for copies of `spare_rows` rows."""
         self._plan, self._get, self._client = plan, get, client
         self._in_order = plan.groups(task_rows)
         groups = plan.groups(task_rows, plan.homes(client)) if keep and client else self._in_order
+        self._groups, self._spare_rows = groups, spare_rows
         self._graph, self._keys = plan.blocks(groups)
         self._kept = self._hold(self._graph, self._keys) if keep else []
         self._kept_in_order = keep and groups == self._in_order
@@ -76,6 +82,31 @@ class OnGraph:
 
         merges = self._plan.name("merge")
         return merge(self._compute(graph, merge_in_tree(keys, add_merge, _FAN_IN, until=_FAN_IN)))
+
+    def map_selections(self, function: Callable[..., T], tasks: Sequence[Selected]) -> list[T]:
+        """Rows go from worker to worker. Blocks that are not kept are read again for each wave of tasks."""
+        holders, results = np.zeros(len(self._plan.starts), np.int64), []
+        for i, group in enumerate(self._groups):
+            holders[group] = i
+        for wave in in_waves(tasks, self._spare_rows):
+            graph, name, pieces = (
+                dict(self._graph),
+                self._plan.name(_verb(function)),
+                self._plan.name("select"),
+            )
+            for number, (positions, weights, args) in enumerate(wave):
+                held_by = holders[np.searchsorted(self._plan.starts, positions, side="right") - 1]
+                keys = [(pieces, number, i) for i in np.unique(held_by).tolist()]
+                for key in keys:
+                    graph[key] = Task(
+                        key, pieces_of, TaskRef(self._keys[key[2]]), positions[held_by == key[2]]
+                    )
+                inputs = function, weights, DataNode(None, args), *map(TaskRef, keys)
+                graph[name, number] = Task((name, number), apply, *inputs)
+            with warnings.catch_warnings():
+                warnings.filterwarnings("ignore", "Sending large graph")
+                results += self._compute(graph, [(name, number) for number in range(len(wave))])
+        return results
 
     def _compute(self, graph: Graph, keys: list[Key]) -> list[Any]:
         if self._client is None or on_a_worker():  # there `get` frees the task's thread while it waits

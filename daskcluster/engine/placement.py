@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 # Workers spill at 60% of their limit, and may hold the user's own copy of the rows besides ours.
 _MEMORY_SHARE = 0.3
+_COPIED_SHARE = 0.12  # for rows that are regrouped, which are held twice on their way
 # A task takes chunks up to these sizes, as it costs 1 ms on a cluster.
 _KEPT_TASK_BYTES = 2**27
 _STREAMED_TASK_BYTES = 2**25
@@ -47,7 +48,7 @@ def place(source: Source, lengths: Sequence[int], geometry: Geometry) -> InProce
     plan = TaskPlan(source, source.lengths or lengths, geometry)
     if keep and client is None:
         return InProcess([block for blocks in get(*plan.blocks(plan.groups(task_rows))) for block in blocks])
-    return OnGraph(plan, get, client, task_rows, keep)
+    return OnGraph(plan, get, client, task_rows, keep, int(min(_COPIED_SHARE * memory / row_bytes, n_rows)))
 
 
 def capacity(client: "Client") -> tuple[int, float]:

@@ -1,6 +1,6 @@
 """Rows, wherever they are, and what an algorithm can do with them: map-reduce, stream and gather."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple, Self, TypeVar, TypeVarTuple, cast
 
@@ -15,6 +15,7 @@ from daskcluster.engine.graphs import OnGraph
 from daskcluster.engine.inputs.source import Source
 from daskcluster.engine.placement import place
 from daskcluster.engine.presample import ScannedSource
+from daskcluster.engine.selections import Selected
 from daskcluster.engine.survey import Survey, survey_block
 from daskcluster.engine.threads import InProcess
 from daskcluster.errors import InputError
@@ -94,6 +95,10 @@ class Rows:
             return cast(T, extra.results[0])
 
         return result
+
+    def map_selections(self, function: Callable[..., T], tasks: Sequence[Selected]) -> list[T]:
+        """`function(block, *task.args)` for each task, on a block of its rows. Few are held at once."""
+        return self._blocks.map_selections(function, tasks)
 
     def stream(
         self, function: Callable[[Block, T, int], T], state: T, start: int = 0

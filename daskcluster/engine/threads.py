@@ -14,6 +14,7 @@ from dask.system import CPU_COUNT
 from daskcluster.engine.blocks.base import MOST_ROWS, Block
 from daskcluster.engine.ranges import equal_ranges
 from daskcluster.engine.reduction import merge
+from daskcluster.engine.selections import Selected, joined, pieces_of
 
 S = TypeVar("S")
 T = TypeVar("T")
@@ -98,6 +99,12 @@ class InProcess:
 
         in_parallel(add, self._blocks)
         return total[0]
+
+    def map_selections(self, function: Callable[..., T], tasks: Sequence[Selected]) -> list[T]:
+        def work(task: Selected) -> T:
+            return function(joined(pieces_of(self._blocks, task.positions), task.weights), *task.args)
+
+        return in_parallel(work, tasks)
 
     def stream(self, function: Callable[[Block, T, int], T], state: T, start: int) -> Iterator[tuple[T, int]]:
         for block in self._blocks:

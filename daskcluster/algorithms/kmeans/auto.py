@@ -7,6 +7,7 @@ import numpy as np
 from daskcluster.algorithms.kmeans.coreset import Coreset, Importance, assign_on_threads
 from daskcluster.algorithms.kmeans.hartigan_wong import refine
 from daskcluster.algorithms.kmeans.lloyd import lloyd
+from daskcluster.algorithms.kmeans.many.fit import MANY_CLUSTERS, finish, many_centers
 from daskcluster.algorithms.kmeans.run import Run
 from daskcluster.algorithms.kmeans.search import search
 from daskcluster.algorithms.kmeans.seeding import seed_centers
@@ -41,6 +42,9 @@ _FAR = 8  # or if an overweighted center lies this many mean squared distances f
 def auto(rows: Rows, run: Run) -> Fit:
     settings, k = run.settings, run.settings.n_clusters
     start = None if isinstance(settings.init, str) and settings.init == "auto" else seed_centers(rows, run)
+    if k >= MANY_CLUSTERS:
+        centers = run.remember("many", lambda: _in_order_of(start, many_centers(rows, start, run)))
+        return finish(rows, centers, run)
     size = _sample_size(rows, settings)
     if (state := run.monitor.load("auto")) is None:
         state = _search_and_check(rows, start, size, run)
@@ -126,7 +130,7 @@ def _best_centers(sample: Block, start: np.ndarray | None, run: Run, n_rows: int
         centers = _try_swaps(
             sample, centers, min(_SWAP_WORK_BUDGET // work, 2 * k * (k - 1), _SWAPS_PER_CENTER * k), run
         )
-    return centers if start is None else _in_order_of(start, centers)
+    return _in_order_of(start, centers)
 
 
 def _try_swaps(block: Block, centers: np.ndarray, n_trials: int, run: Run) -> np.ndarray:
@@ -153,8 +157,10 @@ def _try_swaps(block: Block, centers: np.ndarray, n_trials: int, run: Run) -> np
     return centers
 
 
-def _in_order_of(start: np.ndarray, centers: np.ndarray) -> np.ndarray:
+def _in_order_of(start: np.ndarray | None, centers: np.ndarray) -> np.ndarray:
     """The centers in the order of the starting ones nearest to them, which swaps may have mixed up."""
+    if start is None:
+        return centers
     successors = as_block(start).nearest(centers)
     mutual = as_block(centers).nearest(start)[successors] == np.arange(len(start))
     if not mutual.all():

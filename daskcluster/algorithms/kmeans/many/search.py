@@ -1,0 +1,73 @@
+"""The search for many centers on rows in one process.
+
+Each row keeps a short list of clusters and moves among them by Hartigan's rule. Now and then it probes the
+nearest groups of centers for better ones, and the centers of least use go to split the widest clusters.
+All of that is in float32 and approximate; the centers returned are the exact means of the final clusters.
+"""
+
+import numpy as np
+
+from daskcluster.algorithms.kmeans.many.groups import frame_for, probe_budget
+from daskcluster.algorithms.kmeans.many.partition import Partition
+from daskcluster.algorithms.kmeans.run import Run
+from daskcluster.algorithms.kmeans.search import search
+from daskcluster.engine.blocks import Block, as_block
+from daskcluster.kernels.frame import Frame
+
+_SEED_ROWS = 0.5  # what a random seed counts as, beside the rows that join it
+_FIRST_PROBE = 0.25  # of the budget: centers that will still move far are not worth a close look
+_DARING = 1.5  # a swap may cost this many times its gain, as the neighbours then make up for it
+_SETTLED = 0.008  # a cycle that gains a smaller share of the error is the last; the next would gain a fifth
+_MOST_CYCLES = 12
+_LAST_SWEEPS, _LAST_GAIN = 8, 5e-4  # sweeps without swaps, until one gains less than this share
+# Float32 blurs a cluster whose variance is below this share of its mean's square, or below the floor.
+_BLUR, _BLUR_FLOOR = 2.0**-36, 2.0**-100
+_TOLERATED_BLUR = 1e-3  # share of the error
+
+
+def search_many(sample: Block, start: np.ndarray | None, run: Run, threads: int) -> np.ndarray:
+    """Centers for a sample, found from those of `start` or from random rows."""
+    k, random = run.settings.n_clusters if start is None else len(start), run.random("search")
+    if len(sample) <= k:
+        return np.resize(sample.points(), (k, sample.n_features))
+    if not sample.values.flags.c_contiguous:
+        sample = as_block(np.ascontiguousarray(sample.values), sample.weights, sample.geometry)
+    seeds = _random_rows(sample, k, random) if start is None else start
+    frame = frame_for(sample, seeds, sample.magnitudes()[0].max())
+    seed_rows = _SEED_ROWS if start is None else len(sample) / k
+    partition = Partition(frame, sample.row_weights, seeds, seed_rows, random, threads)
+    partition.sweep(int(probe_budget(k) * (_FIRST_PROBE if start is None else 1)))
+    _improve(partition, probe_budget(k), run)
+    means = partition.means()
+    if _blurred(sample, frame, partition, means):
+        return search(sample, start, run)
+    return sample.geometry.centers(means, seeds)
+
+
+def _random_rows(sample: Block, k: int, random: np.random.Generator) -> np.ndarray:
+    with np.errstate(over="ignore"):
+        keys = random.exponential(size=len(sample)) / sample.row_weights
+    return sample.points(np.argsort(keys, kind="stable")[:k])
+
+
+def _improve(partition: Partition, budget: int, run: Run) -> None:
+    for cycle in range(_MOST_CYCLES):
+        run.monitor.report("search", cycle + 1)
+        if run.deadline.passed:
+            return
+        gain = partition.swap(_DARING) + partition.sweep(budget)
+        gain += partition.swap(1.0) + partition.sweep()
+        if gain <= _SETTLED * partition.error:
+            break
+    for _ in range(_LAST_SWEEPS):
+        if run.deadline.passed or partition.sweep() <= _LAST_GAIN * partition.error:
+            break
+
+
+def _blurred(sample: Block, frame: Frame, partition: Partition, means: np.ndarray) -> bool:
+    """Whether clusters too fine for float32 hold enough of the error to need the search in float64."""
+    labels, clusters = partition.labels, partition.clusters
+    errors = np.bincount(labels, sample.squares(means, labels) * sample.row_weights, len(means))
+    finest = np.maximum(_BLUR * np.vecdot(clusters.means, clusters.means).astype(np.float64), _BLUR_FLOOR)
+    too_fine = errors * frame.scale * frame.scale < finest * clusters.weights
+    return bool(errors[too_fine].sum() > _TOLERATED_BLUR * errors.sum())

@@ -1,0 +1,111 @@
+import dask
+import numpy as np
+import pytest
+from scipy.spatial.distance import cdist
+from sklearn.cluster import KMeans
+
+from daskcluster.algorithms.kmeans.many.groups import Groups, frame_for, probe
+from daskcluster.algorithms.kmeans.many.partition import Partition
+from daskcluster.algorithms.kmeans.many.search import search_many
+from daskcluster.algorithms.kmeans.run import Run
+from daskcluster.algorithms.kmeans.settings import KMeansSettings
+from daskcluster.engine.blocks import as_block
+from daskcluster.engine.geometry import GEOMETRIES
+
+
+def centers_for(X, k, weights=None, start=None, threads=1):
+    return search_many(as_block(X, weights), start, Run(KMeansSettings(n_clusters=k)), threads)
+
+
+def error(X, centers, weights=1):
+    return (cdist(X, centers, "sqeuclidean").min(axis=1) * weights).sum()
+
+
+def partition_of(X, k, weights=None, metric="euclidean"):
+    block = as_block(X, weights, GEOMETRIES[metric])
+    frame = frame_for(block, block.points(np.arange(k)), np.abs(X).max())
+    return frame, Partition(
+        frame, block.row_weights, block.points(np.arange(k)), 1, np.random.default_rng(0), 1
+    )
+
+
+@pytest.mark.parametrize("n_features", [2, 19])
+def test_error_is_below_scikit_learns(blobs, n_features):
+    X = blobs(4000, n_features, 60)
+    assert error(X, centers_for(X, 200)) < KMeans(200, random_state=0).fit(X).inertia_
+
+
+@pytest.mark.parametrize("n_features", [1, 16, 37])
+def test_a_probe_of_every_group_finds_the_nearest_center(blobs, n_features):
+    X = blobs(701, n_features)
+    frame, partition = partition_of(X, 150)
+    index = Groups(frame, partition.clusters, 1.0, np.random.default_rng(0)).index()
+    distances, found = cdist(X, X[:150]), probe(frame, index, np.arange(701), 10_000)[:, 0]
+    np.testing.assert_allclose(distances[np.arange(701), found], distances.min(axis=1), rtol=1e-4, atol=1e-5)
+
+
+@pytest.mark.parametrize("metric", GEOMETRIES)
+def test_the_gain_of_a_sweep_is_the_fall_in_the_true_error(blobs, metric):
+    X, weights = blobs(1500, 5, spread=3), np.random.default_rng(0).uniform(0.2, 3, 1500)
+    frame, partition = partition_of(X, 40, weights, metric)
+    block = as_block(X, weights, GEOMETRIES[metric])
+
+    def true_error():
+        means = partition.means()
+        return np.square(block.points() - block.geometry.centers(means, means)[partition.labels]).T @ weights
+
+    partition.sweep(64)
+    partition.swap(0.0)  # swaps nothing, and drops the seeds' own weight
+    before, gain = true_error().sum(), partition.sweep(64) / frame.scale**2
+    assert gain > 0
+    assert gain == pytest.approx(before - true_error().sum(), rel=1e-3)
+
+
+def test_threads_and_layout_change_nothing(blobs):
+    X = blobs(5000, 7, 40)
+    alone = centers_for(X, 300)
+    with dask.config.set(num_workers=3):
+        np.testing.assert_array_equal(centers_for(np.asfortranarray(X), 300, threads=3), alone)
+
+
+def test_every_separate_group_gets_a_center_however_small():
+    random = np.random.default_rng(0)
+    means = np.stack(np.divmod(np.arange(144), 12), axis=1) * 100.0
+    X = np.repeat(means, random.choice([2, 60], 144), axis=0)
+    X += random.normal(size=X.shape)
+    assert cdist(means, centers_for(X, 144)).min(axis=1).max() < 5
+
+
+@pytest.mark.parametrize(("scale", "offset"), [(1e-60, 0), (1e60, 0), (1, 1e9)])
+def test_units_do_not_matter(blobs, scale, offset):
+    X = blobs(2000, 4)
+    moved = (centers_for(X * scale + offset, 100) - offset) / scale
+    assert error(X, moved) == pytest.approx(error(X, centers_for(X, 100)), rel=0.03)
+
+
+@pytest.mark.parametrize(("count", "distance"), [(1, 1e8), (1, 1e60), (1000, 1e10)])
+def test_far_rows_do_not_blur_the_others(blobs, count, distance):
+    X = blobs(2000, 4)
+    Y = X.copy()
+    Y[:count] += distance
+    assert error(Y, centers_for(Y, 100)) < 1.5 * error(X, centers_for(X, 100))
+
+
+@pytest.mark.parametrize("n_distinct", [1, 30, 100])
+def test_repeated_rows_are_fitted_exactly(n_distinct):
+    distinct = np.random.default_rng(0).normal(size=(n_distinct, 3))
+    X = np.concatenate([distinct, distinct[[0] * 2000]])
+    assert error(X, centers_for(X, 100)) == 0
+
+
+def test_weights_count_as_repeats(blobs):
+    X = blobs(2000, 3)
+    weights = np.where(X[:, 0] > 0, 9, 1)
+    repeated = centers_for(np.repeat(X, weights, axis=0), 60)
+    assert error(X, centers_for(X, 60, weights * 1.0), weights) < 1.03 * error(X, repeated, weights)
+
+
+def test_a_hopeless_start_is_left_behind(blobs):
+    X = blobs(1500, 3)
+    good, bad = centers_for(X, 80), np.full((80, 3), 1e3)
+    assert error(X, centers_for(X, 80, start=bad)) < 1.1 * error(X, good)
