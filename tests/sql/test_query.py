@@ -1,13 +1,9 @@
 """The query gives the labels of `predict`, in real databases."""
 
-import json
-import sqlite3
-from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 from typing import get_args
 
-import duckdb
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -19,51 +15,8 @@ from daskcluster.errors import InputError
 from daskcluster.sql import query
 from daskcluster.sql.dialects import Dialect
 
-ODD = 'a "b" `c`; -- ${d} \\ %s?'
+ODD = 'a "b" `c`; -- $d \\ %s?'
 TOWNS = ["O'Fallon", "Zürich", "back\\slash", "two\nlines", "${x}", "ΟΔΟΣ"]
-
-
-@pytest.fixture(params=["sqlite", "duckdb", pytest.param("postgres", marks=pytest.mark.servers)])
-def label(request):
-    """Loads a frame into a database, and returns what a model's query makes of it there."""
-    dialect = request.param
-    if dialect == "postgres":
-        import psycopg
-
-        database = psycopg.connect(request.getfixturevalue("postgres_url"))
-    else:
-        database = sqlite3.connect(":memory:") if dialect == "sqlite" else duckdb.connect()
-
-    def stored(value):
-        return json.dumps(value) if isinstance(value, list) and dialect == "sqlite" else value
-
-    def label(model, frame, table="order"):
-        rows = pa.table(
-            {name: pa.array(frame[name].tolist()) for name in frame if frame[name].dtype != "str"}
-        )
-        rows = pa.table(
-            {name: rows[name] if name in rows.column_names else pa.array(frame[name]) for name in frame}
-        )
-        types = {"int64": "bigint", "double": "float8", "bool": "boolean", "list<item: double>": "float8[]"}
-        columns = ", ".join(
-            f"{quoted(each.name)} {types.get(str(each.type), 'text')}" for each in rows.schema
-        )
-        database.execute(f"CREATE TABLE {quoted(table)} ({columns})")
-        values = [[stored(value) for value in row.values()] for row in rows.to_pylist()]
-        if dialect == "duckdb":
-            database.from_arrow(rows).insert_into(quoted(table))
-        else:
-            places = ", ".join(["%s" if dialect == "postgres" else "?"] * rows.num_columns)
-            database.cursor().executemany(f"INSERT INTO {quoted(table)} VALUES ({places})", values)
-        cursor = database.execute(model.to_sql(table, dialect))
-        return pd.DataFrame(cursor.fetchall(), columns=[each[0] for each in cursor.description])
-
-    with closing(database):
-        yield label
-
-
-def quoted(name):
-    return '"' + name.replace('"', '""') + '"'
 
 
 def assert_agrees(model, frame, answer):
@@ -189,6 +142,8 @@ def test_refusals(monkeypatch):
         model.to_sql("t", "oracle")
     with pytest.raises(InputError, match="must be a name"):
         model.to_sql("a..b")
+    with pytest.raises(InputError, match="for a variable"):
+        model.to_sql("${env}.t", "spark")
     monkeypatch.setattr(query, "MOST_NUMBERS", 1)
     with pytest.raises(InputError, match=r"too large .* 2 centers"):
         model.to_sql("t")
