@@ -10,7 +10,7 @@ import numpy as np
 from daskcluster.algorithms.methods import model_from_record
 from daskcluster.algorithms.model import Model
 from daskcluster.drift.baseline import Baseline
-from daskcluster.engine.inputs.source import is_lazy
+from daskcluster.engine.inputs.lazy import is_lazy, map_chunks
 from daskcluster.errors import InputError
 from daskcluster.profiles.space import Kind, Space
 from daskcluster.sql.dialects import Dialect
@@ -19,11 +19,10 @@ from daskcluster.tables.features.encoding import Features
 from daskcluster.tables.features.kinds import Category, Coordinates, Ordinal
 from daskcluster.tables.labels.labelling import NO_CLUSTER
 from daskcluster.tables.passes.chunks import transform
-from daskcluster.tables.sources.frames import as_arrow, map_partitions
+from daskcluster.tables.sources.frames import as_arrow
 from daskcluster.wording import counted
 
 if TYPE_CHECKING:
-    import pandas as pd
     import pyarrow as pa
 
 
@@ -62,7 +61,6 @@ class TableModel:
     features: Features
     baseline: Baseline
     names: Mapping[int, str] = field(default_factory=dict)  # by id; a cluster need not have one
-    outlier_distance: float | None = None  # a row farther than this from its center is an outlier
 
     def to_bytes(self) -> bytes:
         # The file lists the clusters by id. A row midway between two centers goes to the one that came first
@@ -74,7 +72,6 @@ class TableModel:
             "precedence": order,
             "features": self.features.to_record(),
             "names": [[int(cluster), name] for cluster, name in self.names.items()],
-            "outlier_distance": None if self.outlier_distance is None else float(self.outlier_distance),
         }
         return pack(record)
 
@@ -86,9 +83,7 @@ class TableModel:
             order = np.argsort(record["precedence"])
             require(model.centers.shape == baseline.centers.shape == (len(order), features.n_features))
             names = {int(cluster): str(name) for cluster, name in record["names"]}
-            return cls(
-                model.reordered(order), features, baseline.reordered(order), names, record["outlier_distance"]
-            )
+            return cls(model.reordered(order), features, baseline.reordered(order), names)
 
     def __repr__(self) -> str:
         columns = counted(len(self.features.columns), "column")
@@ -116,10 +111,8 @@ class TableModel:
         A pandas, Polars or Arrow table gives a NumPy array, and a Dask DataFrame a lazy Series on the same
         index. Columns are found by name; only a model of vectors also takes a plain array.
         """
-        if is_lazy(rows) and hasattr(rows, "columns"):
-            return map_partitions(rows, partial(TableModel._predict_series, self))
         if is_lazy(rows):
-            return rows.rechunk({1: -1}).map_blocks(self.predict, drop_axis=1, meta=np.empty(0, np.int32))
+            return map_chunks(partial(TableModel._predict_chunk, self), rows)
         table = self._as_table(rows)
         values, _, kept = transform(table, self.features)
         labels = np.full(table.num_rows, NO_CLUSTER, np.int32)
@@ -134,17 +127,13 @@ class TableModel:
         """
         from daskcluster.sql.query import labelling_query
 
-        return labelling_query(
-            self.model, self.features, self.baseline.ids, table, dialect, self.names, self.outlier_distance
-        )
+        return labelling_query(self.model, self.features, self.baseline.ids, table, dialect, self.names)
 
-    def _predict_series(self, frame: "pd.DataFrame") -> "pd.Series":
-        import pandas as pd
-
-        return pd.Series(self.predict(frame), frame.index, name="cluster")
+    def _predict_chunk(self, rows: Any, _start: int) -> np.ndarray:
+        return self.predict(rows)
 
     def _as_table(self, rows: Any) -> "pa.Table":
-        if hasattr(rows, "columns"):
+        if hasattr(type(rows), "columns"):  # Of a lazy Polars frame itself, that would warn.
             return as_arrow(rows, self.features.columns)
         values, used = np.asarray(rows), self.features.used
         if [feature.kind for feature in used] != ["vector"] or values.shape[1:] != (used[0].width,):

@@ -38,7 +38,9 @@ def text(value: str) -> Sql:
 def name(identifier: str, dialect: Dialect) -> exp.Identifier:
     """Always quoted. Snowflake stores plain names in capitals, and tells those from small letters."""
     if dialect == "spark" and "${" in identifier:
-        raise InputError(f"Spark would take part of the name {identifier!r} for a variable. Rename it, and fit again.")
+        raise InputError(
+            f"Spark would take part of the name {identifier!r} for a variable. Rename it, and fit again."
+        )
     plain = dialect == "snowflake" and re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", identifier)
     return exp.Identifier(this=identifier.upper() if plain else identifier, quoted=True)
 

@@ -42,7 +42,6 @@ def _result_from_format_1(features: dict[str, Any], profile: dict[str, Any]) -> 
         "baseline": baseline,
         "precedence": np.arange(len(profile["ids"])),
         "names": [],
-        "outlier_distance": None,
     }
 
 

@@ -80,6 +80,16 @@ def test_new_rows_get_the_labels_of_predict(options, label):
     assert_agrees(model, new, label(model, new, 'my "table"'))
 
 
+@pytest.mark.parametrize("covariance", ["full", "tied", "diag", "spherical"])
+def test_a_mixture_gives_its_probability(covariance, label, blobs):
+    frame = pd.DataFrame(blobs(100, spread=2), columns=[*"xyz"])
+    model = fit_table(frame, n_clusters=3, algorithm="gaussian-mixture", covariance=covariance).model
+    frame.loc[0] *= 1000
+    assert_agrees(model, frame, answer := label(model, frame))
+    values = model.features.transform(pa.Table.from_pandas(frame)).values
+    np.testing.assert_allclose(answer.probability, model.model.probabilities(values).max(axis=1), rtol=1e-6)
+
+
 def test_ties_zeros_and_empty_rows(label):
     model = fit_table(pd.DataFrame({"x": [-2.0, 2.0], "y": [-1.0, 1.0]}), n_clusters=2, metric="cosine").model
     new = pd.DataFrame({"x": [0, 2, np.nan, np.nan], "y": [0, -1, np.nan, 4.0]})
@@ -113,8 +123,8 @@ def test_a_cell_that_predict_refuses_gets_no_cluster(label):
 def test_names_outliers_and_a_taken_name(label):
     frame = pd.DataFrame({"x": [1.0, 2, 3, 20, 26], "Distance": "far"})
     model = fit_table(frame, n_clusters=2).model
-    answer = label(replace(model, names={0: "Kids' club"}, outlier_distance=0.2), frame)
-    assert list(answer) == ["x", "Distance", "cluster", "distance_2", "cluster_name", "outlier"]
+    answer = label(replace(model, names={0: "Kids' club"}, model=replace(model.model, cutoff=0.2)), frame)
+    assert list(answer) == ["x", "Distance", "cluster", "distance_2", "outlier", "cluster_name"]
     assert answer.cluster_name.fillna("").tolist() == ["Kids' club"] * 3 + [""] * 2
     assert answer.outlier.astype(bool).tolist() == [False] * 3 + [True] * 2
 
@@ -145,5 +155,5 @@ def test_refusals(monkeypatch):
     with pytest.raises(InputError, match="for a variable"):
         model.to_sql("${env}.t", "spark")
     monkeypatch.setattr(query, "MOST_NUMBERS", 1)
-    with pytest.raises(InputError, match=r"too large .* 2 centers"):
+    with pytest.raises(InputError, match=r"too large .* 2 numbers"):
         model.to_sql("t")

@@ -1,5 +1,6 @@
 """Which columns are features when nothing is said, and why each other one is left out."""
 
+import re
 from collections.abc import Collection, Mapping
 
 import pyarrow as pa
@@ -20,6 +21,7 @@ _CODES = "codes with leading zeros"
 _ROW_NUMBER = "a running row number"
 _FOLDER_KEY = f"from the folders' names; {mention('include')} can add it"
 _TRUE_FALSE = f"true or false; {mention('include')} can add it"
+PLAIN_TEXT = re.compile(r"text such as ['\"].*['\"]")  # the reason of a column with no number in it
 # Columns that say which row this is, not what it is like.
 BOOKKEEPING = {_IDENTIFIER, _EARLIER_LABELS, _DATES, _CODES, _ROW_NUMBER}
 

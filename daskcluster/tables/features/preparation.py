@@ -6,6 +6,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from daskcluster.tables.features.columns import ColumnProfile
+from daskcluster.tables.features.defaults import PLAIN_TEXT
 from daskcluster.tables.features.encoding import Features
 from daskcluster.tables.features.kinds import Category, Coordinates, Feature, Flag, Ordinal
 from daskcluster.wording import listing, mention
@@ -23,7 +24,10 @@ _SCALINGS = {
 def preparation(features: Features) -> list[str]:
     sentences = [f"Features: {listing(features.columns)}."]
     by_reason = defaultdict(list)
+    texts = {column for column, reason in features.left_out.items() if PLAIN_TEXT.fullmatch(reason)}
     for column, reason in features.left_out.items():
+        if column in texts and len(texts) > 1:  # An example of each would bury the other reasons.
+            reason = f"text; {mention('include')} can add categories"
         by_reason[reason].append(column)
     if by_reason:
         shown = [

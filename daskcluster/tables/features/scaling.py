@@ -18,6 +18,7 @@ from daskcluster.tables.features.kinds import (
     Scaling,
     Vector,
     compress,
+    is_numeral,
     word_key,
 )
 from daskcluster.tables.features.options import Scale
@@ -178,6 +179,8 @@ def _one_hot(feature: Category, profile: ColumnProfile, scaling: Scaling) -> Cat
     if not weights:
         return None
     keys, total = sorted(weights), weights.total()
+    if numeric and all(map(is_numeral, keys)):
+        keys.sort(key=float)
     return replace(
         feature,
         center=(0.0,) * len(keys),

@@ -15,6 +15,7 @@ from daskcluster.errors import InputError
 from daskcluster.pipeline.table_model import space_of
 from daskcluster.tables.features.choice import apply_features
 from daskcluster.tables.features.preparation import preparation
+from daskcluster.tables.sources import formats
 from daskcluster.tables.sources.table import open_table
 
 
@@ -56,12 +57,13 @@ def test_auto_leaves_bounded_pixels_alone(save, load):
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_auto_does_not_depend_on_the_files(seed, shapes, save, load, small_parts):
+def test_auto_does_not_depend_on_the_files(seed, shapes, save, load, monkeypatch):
     random = np.random.default_rng(seed)
     shapes = shapes[:600].assign(w=random.random(600)).sort_values("rooms")
     cuts = [0, *np.sort(random.integers(1, 600, 3)), 600]
     paths = [save(shapes[cuts[i] : cuts[i + 1]], f"{i}.csv") for i in range(4)]
     whole = load(save(shapes, "whole.parquet"), weight_column="w")
+    monkeypatch.setattr(formats, "PART_BYTES", 2**18)  # a part for each file
     assert load(*paths, weight_column="w").features == whole.features
 
 
@@ -125,9 +127,9 @@ def test_a_mismatch_costs_the_same_however_many_values_a_column_has(save, load):
 
 def test_numbers_as_categories_match_in_any_type(save, load):
     loaded = load(save("shop,x\n3.0,1\n12,7\n3,3\n,9\n"), categorical="shop", scale="none")
-    assert loaded.features.names == ["shop=12", "shop=3", "x"]
+    assert loaded.features.names == ["shop=3", "shop=12", "x"]
     new = loaded.features.transform(pa.table({"shop": [3.0, 12.0, np.nan], "x": [0, 0, 0]}))
-    np.testing.assert_allclose(new.values[:, :2], [[0, 1], [1, 0], [1 / 3, 2 / 3]])
+    np.testing.assert_allclose(new.values[:, :2], [[1, 0], [0, 1], [2 / 3, 1 / 3]])
 
 
 def test_ordered_words_are_their_ranks(save, load):
