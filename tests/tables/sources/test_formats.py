@@ -174,6 +174,13 @@ def test_json_that_is_no_table_gets_a_message(text, save, read):
         read(save(text, "t.json"))
 
 
+@pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
+def test_a_bad_line_of_json_is_quoted(line_end, save, read):
+    records = [f'{{"a": {number}{"," * (number == 37)}}}' for number in range(100)]
+    with pytest.raises(InputError, match=r"""at the line '\{"a": 37,\}'"""):
+        read(save(line_end.join(records), "t.jsonl"))
+
+
 @pytest.mark.parametrize("suffix", ["parquet", "feather"])
 def test_rows_of_views_can_be_selected(suffix, tmp_path, read):
     kinds = {

@@ -159,6 +159,11 @@ def test_an_encoding_is_found_and_noted(encoding, name, save, read):
     assert f"as {encoding}" in cells.notes
 
 
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "cp1252", "utf-16"])
+def test_a_large_file_is_decoded_throughout(encoding, save, read, small_parts):
+    assert read(save(("n,x\n" + "Zoë,5\n" * 3000).encode(encoding)))["n"] == ["Zoë"] * 3000
+
+
 def test_bytes_of_another_encoding_are_never_passed_on(save, read):
     with pytest.raises(InputError, match="not utf-8 text"):
         read(save("n,x\nZoë,5\n".encode("cp1252")), encoding="utf-8")

@@ -2,7 +2,9 @@
 
 import json
 import re
+from bisect import bisect_left
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import NamedTuple
@@ -69,18 +71,34 @@ class Records:
     def _parse(self, text: bytes, types: pl.Schema | None) -> pl.DataFrame:
         if b"NaN" in text or b"Infinity" in text:
             text = _NOT_FINITE.sub(lambda m: m[1] or (b"null" if m[3] == b"NaN" else b'"%sinf"' % m[2]), text)
-        if self.is_document and text.lstrip().startswith(b"{"):
+        if not self.is_document:
+            text = text.replace(b"\r", b"\n")
+        elif text.lstrip().startswith(b"{"):
             text = b"[%s]" % text.lstrip().replace(b"\n{", b",{")
+        read = pl.read_json if self.is_document else pl.read_ndjson
         try:
-            return (pl.read_json if self.is_document else pl.read_ndjson)(
-                text, schema=types, infer_schema_length=None
-            )
-        except (pl.exceptions.PolarsError, TypeError) as error:
+            return read(text, schema=types, infer_schema_length=None)
+        except pl.exceptions.PolarsError as error:
+            cause = str(error).partition("\n")[0][:200]
+            place = "" if self.is_document else f" at the line {_first_bad_line(text)[:120]!r}"
             raise InputError(
-                f"Cannot read {self.file.name} as JSON records ({str(error).splitlines()[0][:200]}). It must "
-                'hold one record a line, such as {"age": 31}, or an array of them, and no key may mix single '
-                "values, lists and records."
+                f"Cannot read {self.file.name} as JSON records{place} ({cause}). It must hold one record a "
+                'line, such as {"age": 31}, or an array of them, and no key may mix single values, lists and '
+                "records."
             ) from None
+
+
+def _first_bad_line(text: bytes) -> str:
+    """Found by halving, as the parser does not tell."""
+    records = list(filter(bytes.strip, text.split(b"\n")))
+
+    def fails(last: int) -> bool:
+        with suppress(pl.exceptions.PolarsError):
+            pl.read_ndjson(b"\n".join(records[: last + 1]), infer_schema_length=None)
+            return False
+        return True
+
+    return records[bisect_left(range(len(records) - 1), True, key=fails)].decode()
 
 
 def open_files(source: Files) -> formats.Opened:

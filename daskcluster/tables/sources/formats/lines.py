@@ -1,11 +1,10 @@
 """Files of records that end at line breaks, read as UTF-8 in blocks of whole records."""
 
 import codecs
-import io
 import zipfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from typing import IO, NamedTuple
 
 import pyarrow as pa
@@ -51,14 +50,16 @@ def _unpacked(file: File) -> Iterator[IO[bytes]]:
             yield pa.CompressedInputStream(stream, file.compression) if file.compression else stream
 
 
+def _as_utf8(raw: IO[bytes], encoding: str) -> IO[bytes]:
+    return (
+        raw if encoding == "utf-8" else pa.transcoding_input_stream(pa.input_stream(raw), encoding, "utf-8")
+    )
+
+
 @contextmanager
-def _as_utf8(stream: IO[bytes], encoding: str, file: File) -> Iterator[IO[bytes]]:
+def _decoding(file: File, encoding: str) -> Iterator[None]:
     try:
-        yield (
-            stream
-            if encoding == "utf-8"
-            else pa.transcoding_input_stream(pa.input_stream(stream), encoding, "utf-8")
-        )
+        yield
     except UnicodeError:
         raise InputError(
             f"{file.name} is not {encoding} text throughout. Name its encoding with {mention('encoding')}. "
@@ -93,7 +94,8 @@ def encoding_notes(file: File, encoding: str, given: str | None) -> list[str]:
 
 def read_head(file: File, encoding: str) -> Block:
     """The file's first whole lines."""
-    with _unpacked(file) as raw, _as_utf8(raw, encoding, file) as stream:
+    with _unpacked(file) as raw, _decoding(file, encoding):
+        stream = _as_utf8(raw, encoding)
         head = stream.read(_HEAD_BYTES)
         while more := stream.read(len(head)):
             head += more
@@ -124,25 +126,44 @@ def uncut_notes(pieces: Sequence[formats.Piece]) -> list[str]:
 
 
 def read_blocks(file: File, encoding: str, span: Span, find_start: FindStart) -> Iterator[Block]:
-    with _unpacked(file) as raw:
-        start, stop = 0, file.size
-        if span is not None:
-            start, stop = (_next_record(file, raw, offset, find_start) for offset in span)
-            raw.seek(start)
-            raw = io.BytesIO(raw.read(stop - start))
-        # The thread unpacks the next block while the caller parses this one.
-        with _as_utf8(raw, encoding, file) as stream, ThreadPoolExecutor(1) as thread:
-            blocks = _cut(stream, find_start, start == 0, stop == file.size)
-            ahead = thread.submit(next, blocks, None)
-            while block := ahead.result():
-                ahead = thread.submit(next, blocks, None)
+    with _unpacked(file) as raw, _decoding(file, encoding):
+        if span is None:
+            blocks = _read_ahead(_cut_stream(_as_utf8(raw, encoding), find_start))
+        else:
+            blocks = _cut_span(file, raw, encoding, span, find_start)
+        with closing(blocks):
+            for block in blocks:
                 if not block.text.isascii():
                     block.text.decode()  # raises unless it is valid
                 yield block
 
 
-def _cut(stream: IO[bytes], find_start: FindStart, is_first: bool, is_last: bool) -> Iterator[Block]:
-    held = [stream.read(formats.BATCH_BYTES).removeprefix(codecs.BOM_UTF8)]
+def _read_ahead(blocks: Iterator[Block]) -> Generator[Block, None, None]:
+    """Unpacks the next block in a thread while the caller parses this one."""
+    with ThreadPoolExecutor(1) as thread:
+        ahead = thread.submit(next, blocks, None)
+        while block := ahead.result():
+            ahead = thread.submit(next, blocks, None)
+            yield block
+
+
+def _cut_span(
+    file: File, raw: IO[bytes], encoding: str, span: tuple[int, int], find_start: FindStart
+) -> Generator[Block, None, None]:
+    lengths = formats.even_cuts(span[1] - span[0], formats.BATCH_BYTES)
+    start = _next_record(file, raw, span[0], find_start)
+    for _, length in lengths:
+        stop = _next_record(file, raw, span[0] + length, find_start)
+        if stop > start:
+            raw.seek(start)
+            text = raw.read(stop - start)
+            text = text if encoding == "utf-8" else text.decode(encoding).encode()
+            yield Block(text if start else text.removeprefix(codecs.BOM_UTF8), start == 0, stop == file.size)
+            start = stop
+
+
+def _cut_stream(stream: IO[bytes], find_start: FindStart) -> Iterator[Block]:
+    held, is_first = [stream.read(formats.BATCH_BYTES).removeprefix(codecs.BOM_UTF8)], True
     while window := stream.read(WINDOW_BYTES):
         # The file's last rows stay with many others, from which a footer is told.
         rest = stream.read(formats.BATCH_BYTES)
@@ -151,7 +172,7 @@ def _cut(stream: IO[bytes], find_start: FindStart, is_first: bool, is_last: bool
             yield Block(b"".join([*held, window[:cut]]), is_first, False)
             held, is_first = [], False
         held += window[cut:], rest
-    yield Block(b"".join(held), is_first, is_last)
+    yield Block(b"".join(held), is_first, True)
 
 
 def _next_record(file: File, stream: IO[bytes], offset: int, find_start: FindStart) -> int:
