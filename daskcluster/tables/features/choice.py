@@ -131,7 +131,7 @@ def _scan(
     if any(profiles[name].categorized < facts.rows for name in wordy):
         facts = scan_table(table, questions)
     for name in hopefuls:
-        if name not in wordy or defaults.is_category(name, facts.profiles[name]):
+        if name not in wordy or defaults.is_category(facts.profiles[name]):
             del unfit[name]
     return questions, facts, unfit
 

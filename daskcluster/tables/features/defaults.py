@@ -27,6 +27,7 @@ BOOKKEEPING = {_IDENTIFIER, _EARLIER_LABELS, _DATES, _CODES, _ROW_NUMBER}
 
 # Recent dates as a spreadsheet's days, as 20260131, and as seconds or milliseconds since 1970.
 _DATE_RANGES = ((25_569, 55_000), (19_000_101, 21_000_101), (6e8, 4e9), (6e11, 4e12))
+_WRITTEN_DATE = re.compile(r"\d{4}([-/.])\d\d?\1\d|\d\d?([-/.])\d\d?\2\d\d")
 # How many steps the clock and the calendar count before they start again.
 _PERIODS = {12, 24, 28, 29, 30, 31, 48, 52, 53, 60, 96, 168, 365, 366, 1440}
 # A column with more different words than this is rather names or free text than a category.
@@ -106,10 +107,10 @@ def holds_words(kind: pa.DataType, profile: ColumnProfile) -> bool:
     return profile.is_text or (pa.types.is_boolean(kind) and profile.numbers > 0)
 
 
-def is_category(name: str, profile: ColumnProfile) -> bool:
-    """Whether a text column, counted in full, has few words that recur. Dates start with their digits."""
+def is_category(profile: ColumnProfile) -> bool:
+    """Whether a text column, counted in full, has few words that recur, and that are not dates."""
     words = profile.categories or ()
-    dates = names_a_date(name) and all(word[0].isdigit() and word[-1].isdigit() for word in words)
+    dates = all(map(_WRITTEN_DATE.match, words))
     most = min(_MOST_DEFAULT_CATEGORIES, (profile.categorized - profile.no_category) / 2)
     return 0 < len(words) <= most and not dates
 

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from daskcluster.errors import InputError
+from daskcluster.tables.cells.reading import category_key
+from daskcluster.tables.cells.spelling import MISSING_WORDS
 from daskcluster.tables.features.defaults import BOOKKEEPING
 from daskcluster.tables.features.encoding import Features
 from daskcluster.tables.features.kinds import Category, Coordinates, Feature, Ordinal
@@ -133,6 +135,11 @@ def _declared(options: FeatureOptions, names: Sequence[str]) -> tuple[dict[str, 
             {name: Category(name) for name in select_columns([entry], names, mention("categorical"))}
         )
     for entry, levels in options.ordinal:
+        if gaps := [level for level in levels if category_key(level) in MISSING_WORDS]:
+            raise InputError(
+                f"{mention('ordinal')} has {gaps[0]!r} in the order of {entry!r}, but such cells are missing "
+                "values. Take it out of the order, or write another word in those cells."
+            )
         found = select_columns([entry], names, mention("ordinal"))
         groups.append({name: Ordinal(name, levels=levels) for name in found})
     if options.coordinates:

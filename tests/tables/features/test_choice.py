@@ -56,6 +56,7 @@ def test_options_choose_columns(options, columns, shoppers, save, load):
         ({"importance": "age=0"}, "factors above 0"),
         ({"importance": "age"}, "factors above 0"),
         ({"ordinal": "plan=basic"}, "two or more different words"),
+        ({"ordinal": "plan=NA<basic<plus<pro"}, "'NA' in the order of 'plan'"),
         ({"ordinal": "plan=basic<pro"}, "'plan' holds 'plus'.*no place"),
         ({"ordinal": "plan=basic<plus<pro", "categorical": "plan"}, "more than one of"),
         ({"coordinates": "age"}, "two columns"),
@@ -125,7 +126,7 @@ def test_a_table_of_categories_needs_no_option(flag, shoppers, save, load, small
     frame = shoppers[["plan"]].assign(
         member=np.array(flag)[(shoppers.member == "Yes") * 1],
         name=[f"shopper {row}" for row in range(300)],
-        joined="2026-03-01",
+        since="2026-03-01",
     )
     assert load(save(frame)).features.names == ["plan=basic", "plan=plus", "plan=pro", "member"]
     assert load(save(frame), ordinal="plan=basic<plus<pro").features.names == ["plan", "member"]
