@@ -171,12 +171,12 @@ def swap(
     daring: float,
     touched: np.ndarray,
     twins: np.ndarray,
-) -> float:
+) -> None:
     """Let `spares` take half of the `widest` clusters, while that costs less than `daring` times the gain.
 
-    Marks the clusters that changed, and each split one's new twin. Returns the gains less the costs.
+    Marks the clusters that changed, and each split one's new twin.
     """
-    place, profit = 0, 0.0
+    place = 0
     for spare in spares:
         heir = np.int64(prospects.heirs[spare])
         if touched[spare] or (heir != NONE and touched[heir]):
@@ -192,5 +192,3 @@ def swap(
             labels[i] = spare if prospects.sides[i] else wide
         touched[spare] = touched[wide] = touched[spare if heir == NONE else heir] = True
         twins[wide] = spare
-        profit += max(prospects.gains[wide] - prospects.costs[spare], 0.0)
-    return profit

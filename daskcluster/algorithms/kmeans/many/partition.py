@@ -74,8 +74,8 @@ class Partition:
         room = self._frame.new_points(1), np.empty(most, np.int32), np.empty(most)
         review(self._frame, self.clusters, self._members, rows, offers, self._twins, *room)
 
-    def swap(self, daring: float) -> float:
-        """Send the centers of least use to split the clusters that gain most. Returns the expected gain."""
+    def swap(self, daring: float) -> None:
+        """Send the centers of least use to split the clusters that gain most."""
         k, prospects = len(self._twins), self._prospects
         roster, everyone = Roster.of(self.labels, k), np.arange(k)
         self._on_threads(partial(self._recount, roster, self._random.random(k)), everyone)
@@ -87,11 +87,10 @@ class Partition:
             np.argsort(-prospects.gains, kind="stable"),
         )
         touched = np.zeros(k, bool)
-        profit = swap(self.labels, roster, prospects, spares[:most], widest, daring, touched, self._twins)
+        swap(self.labels, roster, prospects, spares[:most], widest, daring, touched, self._twins)
         self._on_threads(
             partial(self._recount, Roster.of(self.labels, k), np.empty(0)), np.flatnonzero(touched)
         )
-        return float(profit)
 
     def _recount(self, roster: Roster, draws: np.ndarray, some: np.ndarray) -> None:
         largest = np.diff(roster.starts)[some].max(initial=0)

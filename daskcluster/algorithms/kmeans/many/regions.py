@@ -18,9 +18,9 @@ from daskcluster.engine.blocks import Block
 from daskcluster.engine.rows import Rows
 from daskcluster.engine.selections import Selected
 
-REGION_VALUES = 2**26  # in the rows of one region; larger regions have fewer borders, and need more memory
+_REGION_VALUES = 2**26  # in the rows of one region; larger regions have fewer borders, and need more memory
 _FEWEST_REGIONS = 4
-_ROUNDS = 4
+_MOST_ROUNDS, _SETTLED = 6, 0.005  # a round that gains a smaller share of the error is the last
 _OVERFULL = 2  # a region with more than this many times its share of the rows is thinned to that
 _ROUGH_PER_REGION, _ROWS_PER_ROUGH = 32, 64  # the centers that outline the first regions, and their sample
 _CUT_ROUNDS = 3  # of 2-means, which turn a random cut toward a gap
@@ -50,7 +50,7 @@ class _Dealt(NamedTuple):
 def search_regions(rows: Rows, size: int, start: np.ndarray | None, run: Run) -> np.ndarray:
     """Centers for about `size` of the rows, of which this process holds only the positions."""
     k = run.settings.n_clusters
-    count = min(max(-(-size * rows.n_features // REGION_VALUES), _FEWEST_REGIONS), k)
+    count = min(max(-(-size * rows.n_features // _REGION_VALUES), _FEWEST_REGIONS), k)
     n_rough = min(_ROUGH_PER_REGION * count, k)
     few = gather_coreset(rows, _ROWS_PER_ROUGH * n_rough, n_rough, run)
     rough = _search_alone(few, n_rough, None, run.seed("rough"))
@@ -58,18 +58,27 @@ def search_regions(rows: Rows, size: int, start: np.ndarray | None, run: Run) ->
     sampling = (
         None if rows.survey.n_weighted <= size else _Sampling(rough, importance, size, run.seed("regions"))
     )
-    first = {"centers": rough if start is None else start, "round": np.array(0 if start is None else 1)}
+    first = {
+        "centers": rough if start is None else start,
+        "round": np.array(0 if start is None else 1),
+        "error": np.array(np.inf),
+    }
     state = run.monitor.load("regions") or first
-    while (number := int(state["round"])) < _ROUNDS and not (number and run.deadline.passed):
+    while (number := int(state["round"])) < _MOST_ROUNDS and not (number and run.deadline.passed):
         run.monitor.report("search", number + 1)
         random, centers = run.random(f"round {number}"), state["centers"]
         lookup = Lookup.of(centers, rows.geometry, rows.survey.largest[:-1].max(), random)
         parts = rows.map_reduce(_deal, lookup, centers, sampling)
         dealt = _Dealt(*map(np.concatenate, zip(*parts, strict=True)))
         dealt = _Dealt(*(column[np.argsort(dealt.positions, kind="stable")] for column in dealt))
+        error = (dealt.weights * dealt.squares).sum() if number else np.inf
+        if number and state["error"] <= (1 + _SETTLED) * error:
+            break
         regions = _cut(centers, count, random)
         centers = _search_each(rows, dealt, regions, centers if number else None, k, random)
-        run.monitor.save("regions", state := {"centers": centers, "round": np.array(number + 1)})
+        run.monitor.save(
+            "regions", state := {"centers": centers, "round": np.array(number + 1), "error": np.array(error)}
+        )
     return state["centers"]
 
 

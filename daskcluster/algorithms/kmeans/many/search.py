@@ -17,7 +17,7 @@ from daskcluster.kernels.frame import Frame
 _SEED_ROWS = 0.5  # what a random seed counts as, beside the rows that join it
 _FIRST_PROBE = 0.25  # of the budget: centers that will still move far are not worth a close look
 _DARING = 1.5  # a swap may cost this many times its gain, as the neighbours then make up for it
-_SETTLED = 0.008  # a cycle that gains a smaller share of the error is the last; the next would gain a fifth
+_SETTLED = 0.008  # a cycle that gains a smaller share of the error is the last
 _MOST_CYCLES = 12
 _LAST_SWEEPS, _LAST_GAIN = 8, 5e-4  # sweeps without swaps, until one gains less than this share
 # Float32 blurs a cluster whose variance is below this share of its mean's square, or below the floor.
@@ -55,9 +55,12 @@ def _improve(partition: Partition, budget: int, run: Run) -> None:
         run.monitor.report("search", cycle + 1)
         if run.deadline.passed:
             return
-        gain = partition.swap(_DARING) + partition.sweep(budget)
-        gain += partition.swap(1.0) + partition.sweep()
-        if gain <= _SETTLED * partition.error:
+        before = partition.error
+        partition.swap(_DARING)
+        partition.sweep(budget)
+        partition.swap(1.0)
+        partition.sweep()
+        if abs(before - partition.error) <= _SETTLED * partition.error:
             break
     for _ in range(_LAST_SWEEPS):
         if run.deadline.passed or partition.sweep() <= _LAST_GAIN * partition.error:

@@ -5,8 +5,13 @@ import pytest
 from scipy.spatial import KDTree
 
 from daskcluster import KMeans
+from daskcluster.algorithms.kmeans.fit import fit_kmeans
 from daskcluster.algorithms.kmeans.many import fit, regions
+from daskcluster.algorithms.kmeans.settings import KMeansSettings
+from daskcluster.algorithms.monitor import SILENT
 from daskcluster.engine import placement
+from daskcluster.engine.blocks import as_block
+from daskcluster.engine.rows import Rows
 
 K = fit.MANY_CLUSTERS
 
@@ -85,3 +90,11 @@ def test_a_tolerance_of_zero_ends_at_the_means(X):
 
 def test_regions_hold_equally_many_centers(X):
     assert set(np.bincount(regions._cut(X[:700], 7, np.random.default_rng(0)))) == {100}
+
+
+@pytest.mark.parametrize("route", ["regions"], indirect=True)
+def test_an_interrupted_fit_resumes_to_the_same_centers(X, route, interrupted):
+    def centers(monitor):
+        return fit_kmeans(Rows.of(as_block(X[:5000])), KMeansSettings(n_clusters=K), monitor).model.centers
+
+    np.testing.assert_array_equal(interrupted(centers), centers(SILENT))
