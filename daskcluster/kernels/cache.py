@@ -18,6 +18,7 @@ import llvmlite
 import numba
 from numba.core import serialize
 from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
 
@@ -28,6 +29,11 @@ class KernelCache(FunctionCache):
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(function)
         self._cache_file = _Files(Path(self.cache_path), self._impl.filename_base)
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        """Numba's own first imports all that a compile could need, SciPy included, which takes 0.4 s."""
+        rtsys.initialize(target_context)
+        return self._load_overload(sig, target_context)
 
     def save_overload(self, sig: Any, data: Any) -> None:
         with suppress(OSError):

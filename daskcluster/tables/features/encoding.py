@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from daskcluster.kernels.tabular import scale_into_rows
 from daskcluster.storage.model_file import Record, require
 from daskcluster.tables.cells import reading
 from daskcluster.tables.cells.problems import BadCell, first_cell
@@ -18,7 +19,7 @@ from daskcluster.tables.features.options import Missing, Scale
 from daskcluster.tables.names import find_columns, match_columns
 
 # Columns are turned into rows a tile at a time, which stays in the processor's cache.
-_TILE_VALUES = 2**16
+_TILE_VALUES = 2**17
 _PER_DIMENSION = ("center", "spread", "mean")
 
 
@@ -98,10 +99,15 @@ class Features:
         """The rows that get a label, or None if all do."""
         return self._read(rows)[2]
 
-    def transform(self, rows: pa.Table) -> FeatureRows:
-        """Raw rows as features. Columns are found by name, and the others are ignored."""
+    def transform(self, rows: pa.Table, room: np.ndarray | None = None) -> FeatureRows:
+        """Raw rows as features. Columns are found by name, and the others are ignored.
+
+        If all rows get a label and fit into `room`, the values are written at its start.
+        """
         read, weights, kept = self._read(rows)
-        values = self._assemble(read, rows.num_rows)
+        if room is None or kept is not None or len(room) < rows.num_rows:
+            room = np.empty((rows.num_rows, self.n_features), self.dtype)
+        self._assemble(read, values := room[: rows.num_rows])
         if kept is None:
             return FeatureRows(values, weights, None)
         return FeatureRows(values[kept], None if weights is None else weights[kept], kept)
@@ -130,22 +136,21 @@ class Features:
             dropped = reading.either(dropped, absent)
         return read, weights, None if dropped is None else ~dropped
 
-    def _assemble(self, read: list[reading.Numbers], n_rows: int) -> np.ndarray:
-        width = self.n_features
-        values = np.empty((n_rows, width), self.dtype)
+    def _assemble(self, read: list[reading.Numbers], values: np.ndarray) -> None:
+        n_rows, width = values.shape
         step = max(4096, _TILE_VALUES // width)
-        tile = np.empty((width, min(step, n_rows) + 8), self.dtype)  # A power of two would thrash the cache.
-        for start in range(0, n_rows, step):
-            rows = slice(start, min(start + step, n_rows))
-            if len(read) == 1:
+        tiles = [slice(start, min(start + step, n_rows)) for start in range(0, n_rows, step)]
+        if len(read) == 1:
+            for rows in tiles:
                 values[rows] = self.used[0].scale(read[0], rows).reshape(-1, width)
-                continue
-            first, count = 0, rows.stop - start
-            for feature, numbers in zip(self.used, read, strict=True):
-                tile[first : first + feature.width, :count] = feature.scale(numbers, rows).T
-                first += feature.width
-            values[rows] = tile[:, :count].T
-        return values
+            return
+        tile = np.empty((width, min(step, n_rows) + 8))  # A power of two would thrash the cache.
+        centers, divisors = np.concatenate([feature.terms for feature in self.used], axis=1)
+        places = np.split(tile, np.cumsum([feature.width for feature in self.used[:-1]]))
+        for rows in tiles:
+            for feature, numbers, place in zip(self.used, read, places, strict=True):
+                place[:, : rows.stop - rows.start] = feature.filled(numbers, rows).T
+            scale_into_rows(tile, centers, divisors, values[rows])
 
     def to_record(self) -> Record:
         """What each dimension has is stored as one array for all features."""

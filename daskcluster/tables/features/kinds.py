@@ -76,22 +76,27 @@ class Feature:
         raise NotImplementedError
 
     def scale(self, numbers: reading.Numbers, rows: slice) -> np.ndarray:
-        values = self._values(numbers, rows)
-        center, divisor, mean = self._arrays
-        if self._may_overflow:
-            values, center, divisor, mean = values / 2, center / 2, divisor / 2, mean / 2
-        if numbers.absent is None and not self.origin:
-            if self._unscaled:
-                return values
-            scaled = np.subtract(values, center, dtype=np.float64)
-        else:
-            with np.errstate(invalid="ignore"):  # Nulls hide arbitrary bits.
-                scaled = offsets(values, self.origin)
-            if numbers.absent is not None:
-                np.copyto(scaled, mean, where=numbers.absent[rows])
-            scaled -= center
+        values, (center, divisor) = self.filled(numbers, rows), self.terms
+        if self._unscaled:
+            return values
+        scaled = np.subtract(values, center, dtype=np.float64)
         scaled /= divisor
         return scaled
+
+    def filled(self, numbers: reading.Numbers, rows: slice) -> np.ndarray:
+        """The values to which `terms` apply, with the mean for each that is missing."""
+        values = self._values(numbers, rows)
+        if numbers.absent is not None or self.origin:
+            with np.errstate(invalid="ignore"):  # Nulls hide arbitrary bits.
+                values = offsets(values, self.origin)
+            if numbers.absent is not None:
+                np.copyto(values, self._arrays[2], where=numbers.absent[rows])
+        return values / 2 if self._may_overflow else values
+
+    @cached_property
+    def terms(self) -> np.ndarray:
+        """For each dimension, what is subtracted from a value, and then what it is divided by."""
+        return self._arrays[:2] / (2 if self._may_overflow else 1)
 
     def _values(self, numbers: reading.Numbers, rows: slice) -> np.ndarray:
         return numbers.values[rows]

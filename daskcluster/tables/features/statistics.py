@@ -6,9 +6,12 @@ from fractions import Fraction
 
 import numpy as np
 
+from daskcluster.kernels.tabular import count_rounded, power_sums
+
 # Sums within a batch differ in their last bits with where the batch ends. Rounding the results to this
 # many bits of the spread hides that, so that one table gives one scaling in any set of files.
 _STABLE_BITS = 32
+_LONG = 2**14  # values, from which a column is worth loading compiled loops for
 _SIGN = np.int64(-(2**63))
 
 
@@ -26,7 +29,8 @@ class Moments:
         pivot = values[0 if weights is None else weights.argmax()].item()
         unit = 1.0
         with np.errstate(over="ignore"):
-            sums = _power_sums(offsets(values, pivot), weights)
+            plain = _is_long_and_plain(values, weights)
+            sums = power_sums(values, pivot) if plain else _power_sums(offsets(values, pivot), weights)
         if not 1e-200 < sums[1] < 1e200 and (size := float(np.abs(values).max())):
             # Squares of extreme sizes overflow or vanish, but not in units of the largest value.
             unit = math.ldexp(1, math.frexp(size)[1] - 1)
@@ -49,6 +53,10 @@ class Moments:
         deviation = stable(math.ldexp(math.sqrt(variance / Fraction(4) ** half), half))
         step = Fraction(2) ** (math.frexp(deviation)[1] - _STABLE_BITS)
         return float(round((mean - origin) / step) * step), deviation
+
+
+def _is_long_and_plain(values: np.ndarray, weights: np.ndarray | None) -> bool:
+    return weights is None and len(values) >= _LONG and values.dtype in (np.float32, np.float64)
 
 
 def _power_sums(deviations: np.ndarray, weights: np.ndarray | None) -> tuple[float, float]:
@@ -135,6 +143,9 @@ class RoundedCounts:
 
     @classmethod
     def of(cls, values: np.ndarray, weights: np.ndarray | None) -> "RoundedCounts":
+        if _is_long_and_plain(values, weights):
+            count_rounded(values, counts := np.zeros(2**16, np.int64))
+            return cls._found(counts, 0)
         keys = values.astype(np.float64, copy=False).view(np.uint64) + np.uint64(2**47)
         keys >>= np.uint64(48)
         return cls._summed(keys.view(np.int64), weights)
@@ -142,7 +153,10 @@ class RoundedCounts:
     @classmethod
     def _summed(cls, keys: np.ndarray, weights: np.ndarray | None) -> "RoundedCounts":
         least = int(keys.min()) if len(keys) < 2**16 else 0  # spares a short column the empty bins
-        totals = np.bincount(keys - least if least else keys, weights)
+        return cls._found(np.bincount(keys - least if least else keys, weights), least)
+
+    @classmethod
+    def _found(cls, totals: np.ndarray, least: int) -> "RoundedCounts":
         found = np.flatnonzero(totals != 0)
         return cls((found + least).astype(np.uint16), totals[found].astype(np.float64))
 

@@ -111,10 +111,11 @@ def read_chunk(
     values = np.empty((length, features.n_features), features.dtype)
     weights = np.empty(length) if len(schema) > len(features.columns) else None
     start = 0
-    for _, _, block in read_blocks(part, begin, end, schema, reading):
+    for _, parsed in _slices(part, begin, end, schema, reading):
+        block = features.transform(parsed, values[start:])
         stop = start + len(block.values)
         if stop <= length:
-            values[start:stop] = block.values
+            values[start:stop] = block.values  # which NumPy skips if they are there already
             if weights is not None:
                 weights[start:stop] = block.weights
         start = stop
