@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from copy import copy, deepcopy
 from dataclasses import fields, replace
+from functools import partial
 from numbers import Integral
 from os import PathLike
 from typing import ClassVar, Self, TypeAlias, cast
@@ -19,19 +20,29 @@ from sklearn.utils.validation import check_array, check_random_state, validate_d
 
 from daskcluster.algorithms.kmeans.tally import inertia_of
 from daskcluster.algorithms.methods import METHODS
-from daskcluster.algorithms.model import Fit
+from daskcluster.algorithms.model import Fit, Model
 from daskcluster.algorithms.monitor import Monitor
+from daskcluster.algorithms.nearest_centers import nearest_centers
 from daskcluster.algorithms.settings import Settings
 from daskcluster.engine import Metric
 from daskcluster.engine.inputs.arrow import from_arrow, is_arrow
 from daskcluster.engine.inputs.checksums import Checksums
-from daskcluster.engine.inputs.lazy import Data, is_lazy
+from daskcluster.engine.inputs.lazy import Data, Dims, Names, is_lazy, is_xarray
+from daskcluster.engine.inputs.masks import skipping_masked
 from daskcluster.engine.inputs.matrix import column_names, unmasked
 from daskcluster.engine.inputs.order import require_fixed_order
 from daskcluster.engine.inputs.source import Source, as_source
 from daskcluster.engine.rows import Rows, open_rows
 from daskcluster.errors import InputError
-from daskcluster.estimators.labelling import FittedRows, map_rows, require_width
+from daskcluster.estimators.cubes import as_cube, feature_positions, samples_of, unmasked_rows
+from daskcluster.estimators.labelling import (
+    FittedRows,
+    Prepared,
+    RowFunction,
+    map_rows,
+    require_width,
+    split_columns,
+)
 from daskcluster.estimators.progress import showing_progress
 from daskcluster.storage.folder import write_file
 from daskcluster.storage.model_file import pack
@@ -49,32 +60,54 @@ class Clusterer(ClusterMixin, BaseEstimator, ABC):
     random_state: RandomState
     _fit: Fit
     _columns: list[str] | None
+    _dims: Dims = None  # that held the features, if the fit was of a cube
 
     @property
     @abstractmethod
     def _method_name(self) -> str:
         """The estimator's row in the table of methods."""
 
-    def fit(self, X: Data, y: None = None, sample_weight: Data = None) -> Self:
-        """Cluster the rows of X, on the active Dask scheduler. `y` is ignored."""
+    def fit(self, X: Data, y: None = None, sample_weight: Data = None, *, dim: Dims = None) -> Self:
+        """Cluster the rows of X, on the active Dask scheduler. `y` is ignored.
+
+        For an xarray cube, `dim` names the dimensions that hold the features.
+        """
         settings = self._settings()
-        X = self._checked(X, fitting=True)
+        given = self._prepare(X, sample_weight, dim, fitting=True)
         if settings.LABELS_BY_POSITION:
-            require_fixed_order(X, "labels_")  # now, rather than after the fit
-        with self._fitting(X, sample_weight) as (rows, fitted), showing_progress(self.progress) as monitor:
+            require_fixed_order(given.X, "labels_")  # now, rather than after the fit
+        with self._fitting(given) as (rows, fitted), showing_progress(self.progress) as monitor:
             self._keep(self._fit_rows(rows, settings, monitor), fitted(), rows)
         return self
 
-    def predict(self, X: Data) -> Data:
-        """Each row's cluster: NumPy for input in memory, and lazy for a Dask collection."""
-        model = self._fitted().model
-        return map_rows(model.predict, self._checked(X), self.n_features_in_, "cluster")
+    def predict(self, X: Data, *, dim: Dims = None) -> Data:
+        """Each row's cluster: NumPy for input in memory, lazy for a Dask collection, a map for a cube."""
+        return self._map(self._fitted().model.predict, X, "cluster", dim)
 
-    def score(self, X: Data, y: None = None, sample_weight: Data = None) -> float:
+    def nearest(self, X: Data, n: int = 1, *, dim: Dims = None) -> tuple[Data, Data]:
+        """The distances to each row's `n` nearest centers, and their labels: rows x n, nearest first."""
+        model = self._fitted().model
+        if isinstance(n, bool) or not isinstance(n, Integral) or not 1 <= n <= model.n_clusters:
+            raise InputError(f"n is {n!r}; give a whole number from 1 to {model.n_clusters:,}, the clusters.")
+        plain = model if type(model) is Model else Model(model.centers, model.metric)
+        both = self._map(partial(nearest_centers, plain, int(n)), X, range(2 * n), dim, "rank")
+        return split_columns(both)
+
+    def score(self, X: Data, y: None = None, sample_weight: Data = None, *, dim: Dims = None) -> float:
         """Minus the inertia of X, with the labels that `predict` gives it."""
         model = self._fitted().model
-        with self._rows(self._checked(X), sample_weight) as rows:
+        with self._rows(X, sample_weight, dim) as rows:
             return -inertia_of(rows, model)
+
+    def centers_like(self, X: Data, *, dim: Dims = None) -> Data:
+        """`cluster_centers_` over the feature dimensions of a cube, with NaN for features left out."""
+        centers, cube = self.cluster_centers_, as_cube(X, dim, self._dims)
+        if cube is None:
+            raise InputError("centers_like needs an xarray cube, and dim if the model was not fitted on one.")
+        require_width(len(positions := feature_positions(cube, self._columns)), self.n_features_in_)
+        values = np.full((len(centers), len(cube.names)), np.nan)
+        values[:, positions] = centers
+        return cube.as_features(values, "cluster")
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the fitted model, but not `labels_`, to a file or an fsspec URL that `load_model` opens."""
@@ -89,6 +122,7 @@ class Clusterer(ClusterMixin, BaseEstimator, ABC):
             "estimator": next(ours).__name__,  # a user's subclass cannot be found again
             "parameters": parameters,
             "columns": self._columns,
+            "dims": self._dims,
             "named": hasattr(self, "feature_names_in_"),
             "model": fit.model.to_record(),
             "fit": fit.to_record(),
@@ -139,7 +173,7 @@ class Clusterer(ClusterMixin, BaseEstimator, ABC):
 
     def _keep(self, fit: Fit, fitted: FittedRows, rows: Rows) -> None:
         self._adopt(fit)
-        self.labels_ = self._label_fitted(fitted, rows)
+        self.labels_ = fitted.arrange(self._label_fitted(fitted, rows))
         self._warn()
 
     def _warn(self) -> None:
@@ -174,11 +208,31 @@ class Clusterer(ClusterMixin, BaseEstimator, ABC):
             return int(self.random_state.integers(2**31))
         return int(check_random_state(self.random_state).randint(2**31))
 
-    def _rows(self, X: Data, sample_weight: Data) -> Rows:
-        return self._open(self._source(X, sample_weight))
+    def _map(
+        self, function: RowFunction, X: Data, names: Names, dim: Dims = None, axis: str = "cluster"
+    ) -> Data:
+        """`function` of each row, in the form of X. In a map, several values lie along `axis`."""
+        if (cube := as_cube(X, dim, self._dims)) is None:
+            return map_rows(function, self._checked(X), self.n_features_in_, names)
+        require_width((samples := samples_of(cube, self._columns)).shape[1], self.n_features_in_)
+        results = map_rows(partial(skipping_masked, function), samples, self.n_features_in_, names)
+        return cube.as_map(results, names) if isinstance(names, str) else cube.as_map(results, axis)
 
-    def _source(self, X: Data, sample_weight: Data) -> Source:
-        source = as_source(X, sample_weight)
+    def _prepare(self, X: Data, sample_weight: Data, dim: Dims, fitting: bool = False) -> Prepared:
+        if (cube := as_cube(X, dim, None if fitting else self._dims)) is None:
+            return Prepared(self._checked(X, fitting), sample_weight)
+        given, names = unmasked_rows(cube, sample_weight, None if fitting else self._columns, fitting)
+        if fitting:
+            self._checked(given.X, fitting)
+            self._match_columns(list(names or ()), fitting)
+            self._dims = list(cube.dims)
+        return given
+
+    def _rows(self, X: Data, sample_weight: Data, dim: Dims = None) -> Rows:
+        return self._open(self._source(self._prepare(X, sample_weight, dim)))
+
+    def _source(self, given: Prepared) -> Source:
+        source = as_source(given.X, given.weights)
         if self.__sklearn_is_fitted__():
             require_width(source.n_features, self.n_features_in_)
         return source
@@ -188,28 +242,29 @@ class Clusterer(ClusterMixin, BaseEstimator, ABC):
 
     @contextmanager
     def _fitting(
-        self, X: Data, sample_weight: Data, label_later: bool = False
+        self, given: Prepared, label_later: bool = False
     ) -> Iterator[tuple[Rows, Callable[[], FittedRows]]]:
         """The rows to fit, and a function that gives what labelling them takes, once they are fitted."""
-        source = self._source(X, sample_weight)
+        source = self._source(given)
         source = replace(source, lengths=(lengths := source.chunk_lengths()))
         with self._open(source) as rows:
-            checksums = Checksums.request(rows, lengths) if is_lazy(X) or label_later else lambda: None
-            yield rows, lambda: FittedRows(X, checksums())
+            checksums = Checksums.request(rows, lengths) if is_lazy(given.X) or label_later else lambda: None
+            yield rows, lambda: FittedRows(given.X, checksums(), given.arrange)
 
     def _checked(self, X: Data, fitting: bool = False) -> Data:
         """X as a NumPy, pandas or Dask object, once its columns are recorded or found to match."""
+        labels = X.indexes.get(X.dims[1]) if is_xarray(X) else None
         X = _as_table(X)
         if not (is_lazy(X) or isinstance(X, pd.DataFrame | pd.Series) or _is_plain_matrix(X)):
             X = check_array(unmasked(X), dtype="numeric", ensure_all_finite=False, ensure_min_samples=0)
         if fitting:
-            for name in [name for name in vars(self) if name == "_fit" or re.fullmatch("[a-z].*_", name)]:
+            for name in [name for name in vars(self) if re.fullmatch("_fit|_dims|[a-z].*_", name)]:
                 delattr(self, name)
         elif isinstance(X, np.ndarray) and X.shape[1] == self.n_features_in_ and self._columns is None:
             return X  # scikit-learn's check would take longer than labelling a row
-        if column_names(X) is not None:
-            self._match_columns(list(X.columns), fitting)
-            validate_data(self, pd.DataFrame(columns=X.columns), reset=fitting, skip_check_array=True)
+        if (labels := X.columns if column_names(X) is not None else labels) is not None:
+            self._match_columns(list(labels), fitting)
+            validate_data(self, pd.DataFrame(columns=labels), reset=fitting, skip_check_array=True)
         elif fitting:
             self._columns = None
         elif X.ndim == 2:
@@ -231,7 +286,7 @@ def _as_table(X: Data) -> Data:
     """What an Arrow, Polars or xarray object holds. Anything else is returned as it is."""
     if isinstance(X, np.ndarray):
         return X
-    if hasattr(X, "dims") and hasattr(X, "variable"):
+    if is_xarray(X):
         return X.data
     return from_arrow(X) if is_arrow(X) else X
 

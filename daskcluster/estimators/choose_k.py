@@ -9,7 +9,7 @@ import pandas as pd
 from daskcluster.algorithms.choose_k.sweep import Sweep, checked_ks, sweep
 from daskcluster.algorithms.settings import Auto
 from daskcluster.engine import Metric
-from daskcluster.engine.inputs.lazy import Data
+from daskcluster.engine.inputs.lazy import Data, Dims
 from daskcluster.estimators.base import RandomState
 from daskcluster.estimators.kmeans import KMeans
 from daskcluster.estimators.labelling import FittedRows
@@ -57,7 +57,7 @@ class ChoiceOfK:
         fit, model = self._sweep.fit(k), copy(self._template).set_params(n_clusters=k)
         model._adopt(fit)
         if self._fitted is not None:
-            model.labels_ = self._fitted.labels(fit)
+            model.labels_ = self._fitted.arrange(self._fitted.labels(fit))
         model._warn()
         return model
 
@@ -85,6 +85,7 @@ def choose_k(
     ks: Iterable[int] = range(2, 13),
     *,
     sample_weight: Data = None,
+    dim: Dims = None,
     metric: Metric = "euclidean",
     sample_size: int | Auto = "auto",
     progress: bool = False,
@@ -105,11 +106,11 @@ def choose_k(
         ks[-1], metric=metric, sample_size=sample_size, progress=progress, random_state=random_state
     )
     settings = template._settings()
-    X = template._checked(X, fitting=True)
-    if hasattr(X, "columns"):
-        X = X.copy(deep=False)  # columns that the caller adds later, such as labels, are no features
+    given = template._prepare(X, sample_weight, dim, fitting=True)
+    if hasattr(given.X, "columns"):  # columns that the caller adds later, such as labels, are no features
+        given = given._replace(X=given.X.copy(deep=False))
     with (
-        template._fitting(X, sample_weight, label_later=True) as (rows, fitted),
+        template._fitting(given, label_later=True) as (rows, fitted),
         showing_progress(progress) as monitor,
     ):
         found = sweep(rows, ks, settings, monitor)

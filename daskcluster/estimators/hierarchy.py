@@ -112,7 +112,8 @@ class HierarchicalClustering(Clusterer):
     def _label_fitted(self, fitted: FittedRows, rows: Rows) -> Data:
         fit = self._tree_fit
         if fit.summary.twins.size or is_lazy(fitted.X):
-            self.summary_labels_ = fitted.labels(fit.leaves)
+            leaves = fitted.labels(fit.leaves)
         else:
-            self.summary_labels_ = labels_of(rows, fit.summary.centers)
-        return relabel(self.summary_labels_, fit.tree.clusters)
+            leaves = labels_of(rows, fit.summary.centers)
+        self.summary_labels_ = fitted.arrange(leaves)
+        return relabel(leaves, fit.tree.clusters)

@@ -14,14 +14,17 @@ from daskcluster.algorithms.kmeans.macqueen import continue_stream
 from daskcluster.algorithms.kmeans.run import Run
 from daskcluster.algorithms.kmeans.settings import Algorithm, EmptyPolicy, KMeansSettings
 from daskcluster.algorithms.kmeans.tally import labels_of
-from daskcluster.algorithms.model import Model
+from daskcluster.algorithms.model import Fit, Model
 from daskcluster.algorithms.settings import Auto, Seeding, require_room
 from daskcluster.engine import Metric
-from daskcluster.engine.inputs.lazy import Data, is_lazy
+from daskcluster.engine.geometry import GEOMETRIES
+from daskcluster.engine.inputs.lazy import Data, Dims, is_lazy, is_lazy_frame
+from daskcluster.engine.inputs.matrix import as_matrix
 from daskcluster.engine.rows import Rows
+from daskcluster.engine.survey import LARGEST_VALUE
 from daskcluster.errors import InputError
 from daskcluster.estimators.base import Clusterer, RandomState
-from daskcluster.estimators.labelling import FittedRows, map_rows
+from daskcluster.estimators.labelling import FittedRows
 from daskcluster.estimators.progress import showing_progress
 
 
@@ -97,8 +100,22 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
         self.progress = progress
         self.random_state = random_state
 
+    @classmethod
+    def from_centers(cls, centers: Data, metric: Metric = "euclidean") -> Self:
+        """A fitted model with these centers, in this order. It has seen no rows, so its sizes are 0."""
+        model = cls(metric=metric)
+        values = np.array(as_matrix(model._checked(centers, fitting=True)), np.float64, order="C")
+        model._adopt(_fit_of(values, model.metric))
+        return model.set_params(n_clusters=len(values))
+
     def partial_fit(
-        self, X: Data, y: None = None, sample_weight: Data = None, *, half_life: float | None = None
+        self,
+        X: Data,
+        y: None = None,
+        sample_weight: Data = None,
+        *,
+        half_life: float | None = None,
+        dim: Dims = None,
     ) -> Self:
         """Stream more rows through the centers, by MacQueen's rule, after any fit or none.
 
@@ -113,25 +130,23 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
             raise InputError(
                 f"n_clusters is {settings.n_clusters} but the stream has {k}; call fit to start anew."
             )
-        X = self._checked(X, fitting=earlier is None)
-        if earlier is not None and not is_lazy(X) and not len(X):
+        given = self._prepare(X, sample_weight, dim, fitting=earlier is None)
+        if earlier is not None and not is_lazy_frame(given.X) and given.X.shape[0] == 0:
             return self
-        with self._fitting(X, sample_weight) as (rows, fitted), showing_progress(self.progress) as monitor:
+        with self._fitting(given) as (rows, fitted), showing_progress(self.progress) as monitor:
             if earlier is None:
                 require_room(settings.n_clusters, rows.n_rows, rows.n_features)
             fit = continue_stream(rows, earlier, half_life or np.inf, Run(settings, monitor))
             self._keep(fit, fitted(), rows)
         return self
 
-    def transform(self, X: Data) -> Data:
+    def transform(self, X: Data, *, dim: Dims = None) -> Data:
         """The distance from each row to every center."""
-        model = self._fitted().model
-        return map_rows(model.transform, self._checked(X), self.n_features_in_, self.get_feature_names_out())
+        return self._map(self._fitted().model.transform, X, self.get_feature_names_out(), dim)
 
-    def is_outlier(self, X: Data) -> Data:
+    def is_outlier(self, X: Data, *, dim: Dims = None) -> Data:
         """Whether each row lies beyond `cutoff_` from its center. Without `outliers`, none does."""
-        flag = partial(_flag_outliers, self._fitted().model)
-        return map_rows(flag, self._checked(X), self.n_features_in_, "outlier")
+        return self._map(partial(_flag_outliers, self._fitted().model), X, "outlier", dim)
 
     @property
     def cutoff_(self) -> float | None:
@@ -155,6 +170,18 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
+
+
+def _fit_of(centers: np.ndarray, metric: str) -> Fit:
+    if metric not in GEOMETRIES:
+        raise InputError(f"metric is {metric!r}; choose one of {', '.join(GEOMETRIES)}.")
+    k, geometry = len(centers), GEOMETRIES[metric]
+    if not (centers.size and (np.abs(centers) <= LARGEST_VALUE).all()):
+        raise InputError(f"centers must have at least one row, and finite values within ±{LARGEST_VALUE:g}.")
+    if geometry.unit_length and not centers.any(axis=1).all():
+        raise InputError("centers holds a row of zeros, which has no direction for the cosine metric.")
+    require_room(k, k, centers.shape[1])
+    return Fit(Model(geometry.centers(centers, centers), metric), 0.0, np.zeros(k, np.int64), np.zeros(k))
 
 
 def _flag_outliers(model: Model, values: np.ndarray, start: int, names: Sequence[str] | None) -> np.ndarray:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,13 +11,16 @@ from daskcluster.algorithms.model import Fit
 from daskcluster.engine.inputs.checksums import Checksums, changed_input
 from daskcluster.engine.inputs.lazy import (
     Data,
+    Names,
     Output,
     is_lazy,
     is_lazy_frame,
+    is_xarray,
     label_in_order,
     map_chunks,
     relabel,
 )
+from daskcluster.engine.inputs.masks import NO_LABEL
 from daskcluster.engine.inputs.matrix import as_matrix, column_names, float_type
 from daskcluster.engine.inputs.order import is_shuffled, require_fixed_order
 from daskcluster.engine.threads import in_parallel, shares
@@ -30,7 +34,7 @@ _SHARE_ROWS = 2**16  # what one thread takes at a time
 _CODE_RANGE = 2**24  # a sum of such codes over 2**39 rows fits in int64
 
 
-def map_rows(function: RowFunction, X: Data, n_features: int, columns: Sequence[str] | str) -> Data:
+def map_rows(function: RowFunction, X: Data, n_features: int, columns: Names) -> Data:
     """`function` over the rows of X: one value each under one name, or one for each of several names."""
     if not is_lazy(X):
         return _on_threads(function, _matrix(X, n_features), column_names(X))
@@ -39,9 +43,31 @@ def map_rows(function: RowFunction, X: Data, n_features: int, columns: Sequence[
     return map_chunks(partial(_on_chunk, function, n_features), X, output)
 
 
+def split_columns(both: Data) -> tuple[Data, Data]:
+    """Distances and labels, which were computed side by side so that lazy ones share their work."""
+    n = len(both.columns) // 2 if is_lazy_frame(both) else both.shape[-1] // 2
+    if is_lazy_frame(both):
+        ranks = {n + rank: rank for rank in range(n)}
+        return both[list(range(n))], both[list(ranks)].rename(columns=ranks).astype(np.int32)
+    distances, labels = both[..., :n], both[..., n:]
+    return distances, (labels.fillna(NO_LABEL) if is_xarray(both) else labels).astype(np.int32)
+
+
 def require_width(n_features: int, fitted: int) -> None:
     if n_features != fitted:
         raise InputError(f"X has {counted(n_features, 'feature')}, but the model was fitted on {fitted}.")
+
+
+def _unchanged(labels: Data) -> Data:
+    return labels
+
+
+class Prepared(NamedTuple):
+    """An estimator's input as a NumPy, pandas or Dask table."""
+
+    X: Data
+    weights: Data = None
+    arrange: Callable[[Data], Data] = _unchanged  # gives the labels of X the form of the caller's input
 
 
 @dataclass(frozen=True)
@@ -50,6 +76,7 @@ class FittedRows:
 
     X: Data
     checksums: Checksums | None  # None for rows in memory that are labelled at once
+    arrange: Callable[[Data], Data]
 
     def labels(self, fit: Fit) -> Data:
         """The labels that `fit` gave these rows. Computing them raises an error if the rows have changed."""

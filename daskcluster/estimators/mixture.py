@@ -19,12 +19,11 @@ from daskcluster.algorithms.mixture.settings import Covariance, MixtureSettings,
 from daskcluster.algorithms.model import Fit
 from daskcluster.algorithms.monitor import Monitor, progress_line
 from daskcluster.algorithms.settings import Auto, Seeding, Settings
-from daskcluster.engine.inputs.lazy import Data
+from daskcluster.engine.inputs.lazy import Data, Dims
 from daskcluster.engine.inputs.matrix import column_names
 from daskcluster.engine.rows import Rows
 from daskcluster.errors import InputError
 from daskcluster.estimators.base import Clusterer, RandomState
-from daskcluster.estimators.labelling import map_rows
 from daskcluster.options.declaration import Option
 from daskcluster.options.parsers import Parser, flag, one_of, whole
 from daskcluster.wording import counted
@@ -121,35 +120,35 @@ class GaussianMixture(Clusterer):
         self.sample_size = sample_size
         self.progress = progress
 
-    def fit(self, X: Data, y: None = None, sample_weight: Data = None) -> Self:
+    def fit(self, X: Data, y: None = None, sample_weight: Data = None, *, dim: Dims = None) -> Self:
         """Fit the mixture to the rows of X, on the active Dask scheduler. `y` is ignored."""
         self._earlier = getattr(self, "_fit", None) if _read("warm_start", self.warm_start, flag) else None
         try:
-            return super().fit(X, y, sample_weight)
+            return super().fit(X, y, sample_weight, dim=dim)
         finally:
             del self._earlier
 
-    def predict_proba(self, X: Data) -> Data:
+    def predict_proba(self, X: Data, *, dim: Dims = None) -> Data:
         """The probability of each component for each row; lazy for a Dask collection."""
         model = self._model
         names = [f"probability{j}" for j in range(model.n_clusters)]
-        return map_rows(model.probabilities, self._checked(X), self.n_features_in_, names)
+        return self._map(model.probabilities, X, names, dim)
 
-    def score_samples(self, X: Data) -> Data:
+    def score_samples(self, X: Data, *, dim: Dims = None) -> Data:
         """The logarithm of the density at each row; lazy for a Dask collection."""
-        return map_rows(self._model.log_densities, self._checked(X), self.n_features_in_, "log_density")
+        return self._map(self._model.log_densities, X, "log_density", dim)
 
-    def score(self, X: Data, y: None = None, sample_weight: Data = None) -> float:
+    def score(self, X: Data, y: None = None, sample_weight: Data = None, *, dim: Dims = None) -> float:
         """The log-likelihood per row of X."""
-        return self._likelihood(X, sample_weight)[0]
+        return self._likelihood(X, sample_weight, dim)[0]
 
-    def bic(self, X: Data, sample_weight: Data = None) -> float:
+    def bic(self, X: Data, sample_weight: Data = None, *, dim: Dims = None) -> float:
         """The Bayesian information criterion on X; lower is better."""
-        return criteria(self._model, *self._likelihood(X, sample_weight))["bic"]
+        return criteria(self._model, *self._likelihood(X, sample_weight, dim))["bic"]
 
-    def aic(self, X: Data, sample_weight: Data = None) -> float:
+    def aic(self, X: Data, sample_weight: Data = None, *, dim: Dims = None) -> float:
         """Akaike's information criterion on X; lower is better."""
-        return criteria(self._model, *self._likelihood(X, sample_weight))["aic"]
+        return criteria(self._model, *self._likelihood(X, sample_weight, dim))["aic"]
 
     def sample(self, n_samples: int = 1) -> tuple[np.ndarray, np.ndarray]:
         """Random rows from the mixture, ordered by component, and the component of each."""
@@ -194,9 +193,9 @@ class GaussianMixture(Clusterer):
     def _model(self) -> MixtureModel:
         return cast(MixtureModel, self._fitted().model)
 
-    def _likelihood(self, X: Data, sample_weight: Data) -> tuple[float, int]:
+    def _likelihood(self, X: Data, sample_weight: Data, dim: Dims) -> tuple[float, int]:
         model = self._model
-        with self._rows(self._checked(X), sample_weight) as rows:
+        with self._rows(X, sample_weight, dim) as rows:
             return mean_log_likelihood(rows, model), rows.survey.n_weighted
 
     def _settings(self) -> MixtureSettings:

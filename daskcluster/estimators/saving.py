@@ -14,6 +14,7 @@ def restore_estimator(record: Record) -> Clusterer:
     estimator = kind(**record["parameters"])
     estimator._adopt(kind._FIT.from_record(model_from_record(record["model"]), record["fit"]))
     estimator._columns = record["columns"]
+    estimator._dims = record.get("dims")
     if record["named"]:
         estimator.feature_names_in_ = np.array(record["columns"], dtype=object)
     return estimator

@@ -7,6 +7,10 @@ from sklearn import cluster, metrics
 from sklearn.datasets import make_blobs
 
 from daskcluster import InputError, KMeans, choose_k, load_model
+from daskcluster.algorithms.choose_k.sweep import sweep
+from daskcluster.algorithms.kmeans.settings import KMeansSettings
+from daskcluster.engine.blocks import as_block
+from daskcluster.engine.rows import Rows
 
 
 def choose(X, ks=range(2, 9), **parameters):
@@ -163,3 +167,11 @@ def test_plot_draws_every_column_or_names_what_is_missing(blobs, monkeypatch):
 def test_impossible_values_of_k_are_refused(blobs, ks, message):
     with pytest.raises(InputError, match=message):
         choose(blobs(20), ks)
+
+
+def test_outliers_do_not_shape_the_choice():
+    X = make_blobs(600, centers=[[0, 0], [20, 0], [0, 20], [20, 20]], random_state=0)[0]
+    X[:2, 0] = 1e6, -3e5
+    found = [sweep(Rows.of(as_block(X)), range(2, 9), KMeansSettings(outliers=share)) for share in (0, 0.01)]
+    assert found[0].best_k != 4 == found[1].best_k
+    assert sweep(Rows.of(as_block(X[:9])), range(2, 9), KMeansSettings(outliers=0.5)).candidate < 9

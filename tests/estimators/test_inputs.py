@@ -82,10 +82,12 @@ def test_a_bad_cell_of_arrow_or_polars_is_named(table, cells, message):
 
 
 def test_a_data_array_on_dask_is_fitted(frame):
-    X = pytest.importorskip("xarray").DataArray(frame.to_numpy(), dims=("row", "feature")).chunk(row=250)
+    X = pytest.importorskip("xarray").DataArray(frame, dims=("row", "feature")).chunk(row=250)
     model = KMeans(3, random_state=0).fit(X, sample_weight=abs(X[:, 0]))
     expected = KMeans(3, random_state=0).fit(frame, sample_weight=abs(frame.a))
     np.testing.assert_array_equal(model.labels_.compute(), expected.labels_)
+    with pytest.raises(ValueError, match="feature names"):
+        model.predict(X[:, ::-1])
 
 
 @pytest.mark.parametrize("dtype", [float, int, object])

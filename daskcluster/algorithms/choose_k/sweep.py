@@ -12,6 +12,7 @@ from daskcluster.algorithms.choose_k import criteria
 from daskcluster.algorithms.choose_k.candidate import find_candidate
 from daskcluster.algorithms.choose_k.ladder import climb
 from daskcluster.algorithms.choose_k.recommendation import advise, neighbours
+from daskcluster.algorithms.kmeans.fit import fit_kmeans
 from daskcluster.algorithms.kmeans.run import Run
 from daskcluster.algorithms.kmeans.seeding import gather_coreset
 from daskcluster.algorithms.kmeans.settings import KMeansSettings
@@ -19,6 +20,7 @@ from daskcluster.algorithms.kmeans.tally import as_fit, centers_of, farthest, me
 from daskcluster.algorithms.model import Fit
 from daskcluster.algorithms.monitor import SILENT, Monitor
 from daskcluster.algorithms.settings import require_room
+from daskcluster.algorithms.stability import subset
 from daskcluster.engine.blocks import Block, as_block
 from daskcluster.engine.inputs.matrix import float_type
 from daskcluster.engine.rows import Rows
@@ -73,13 +75,18 @@ def checked_ks(ks: Iterable[int]) -> list[int]:
 
 
 def sweep(rows: Rows, ks: Iterable[int], settings: KMeansSettings, monitor: Monitor = SILENT) -> Sweep:
-    """Fit and judge every k in four passes. Of the settings, only `seed` and `sample_size` apply."""
+    """Fit and judge every k in four passes. Of the settings, `seed`, `sample_size` and `outliers` apply.
+
+    With `outliers`, the figures are those of a sample without its outliers.
+    """
     ks = checked_ks(ks)
     require_room(ks[-1], rows.n_rows, rows.n_features)
     run = Run(KMeansSettings(ks[-1], sample_size=settings.sample_size, seed=settings.seed), monitor)
     size = min(run.settings.most_gathered(rows.n_features), max(_ROWS_PER_CENTER * ks[-1], _FEWEST_ROWS))
     monitor.report("sample")
     sample = gather_coreset(rows, size, ks[-1], run)
+    if settings.outliers:
+        rows = Rows.of(sample := _without_outliers(sample, replace(run.settings, outliers=settings.outliers)))
     on_sample = climb(sample, sorted([*ks, *neighbours(ks, len(sample))]), run)
     center_sets = [on_sample[k].centers for k in ks]
     if len(sample) < rows.survey.n_weighted:
@@ -109,6 +116,14 @@ def sweep(rows: Rows, ks: Iterable[int], settings: KMeansSettings, monitor: Moni
         lambda: find_candidate(sample, ks, table["silhouette"], settings.seed),
     )
     return Sweep(table, *advice, fits)
+
+
+def _without_outliers(sample: Block, settings: KMeansSettings) -> Block:
+    """They are judged at the largest k, where no true group is left without a center."""
+    model = fit_kmeans(
+        Rows.of(sample), replace(settings, n_clusters=min(settings.n_clusters, len(sample)))
+    ).model
+    return subset(sample, np.flatnonzero(~model.is_outlier(model.assign(sample.values)[1])))
 
 
 def _lloyd_round(rows: Rows, center_sets: list[np.ndarray]) -> list[np.ndarray]:

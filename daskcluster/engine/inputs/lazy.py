@@ -13,6 +13,8 @@ from daskcluster.errors import InputError
 
 # NumPy, pandas, Polars, Arrow, xarray and Dask objects, which share no type or protocol.
 Data: TypeAlias = Any
+Names: TypeAlias = str | Sequence[str | int]  # of one value per row, or of several
+Dims: TypeAlias = str | Sequence[str] | None  # of an xarray cube
 
 
 def is_lazy(value: object) -> bool:
@@ -22,6 +24,10 @@ def is_lazy(value: object) -> bool:
 def is_lazy_frame(value: object) -> bool:
     """Whether this is a Dask DataFrame or Series."""
     return is_lazy(value) and hasattr(value, "map_partitions")
+
+
+def is_xarray(value: object) -> bool:
+    return hasattr(type(value), "dims") and hasattr(type(value), "coords")
 
 
 def whole_rows(X: Data) -> Data:
@@ -44,7 +50,7 @@ def _length(chunk: Data) -> int:
 class Output:
     """What a function gives per row: one value, named by a string, or one value for each of several names."""
 
-    names: str | Sequence[str] = "cluster"
+    names: Names = "cluster"
     dtype: type | np.dtype = np.int32
 
     @property
@@ -109,7 +115,11 @@ def label_in_order(
 
 
 def relabel(labels: Data, numbers: np.ndarray) -> Data:
-    """`numbers[labels]`, as lazy as the labels are."""
+    """`numbers[labels]`, as lazy as the labels are. In a map, -1 stays -1."""
+    if is_xarray(labels):
+        return labels.copy(
+            deep=False, data=relabel(labels.data, np.append(numbers, -1).astype(numbers.dtype))
+        )
     if is_lazy_frame(labels):
         return map_chunks(partial(_look_up, numbers), labels, Output(labels.name, numbers.dtype))
     if not is_lazy(labels):

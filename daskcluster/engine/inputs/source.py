@@ -7,7 +7,7 @@ import dask
 import numpy as np
 from numpy.typing import DTypeLike
 
-from daskcluster.engine.inputs.lazy import Data, count_rows, is_lazy, is_lazy_frame, whole_rows
+from daskcluster.engine.inputs.lazy import Data, count_rows, is_lazy, is_lazy_frame, is_xarray, whole_rows
 from daskcluster.engine.inputs.matrix import as_matrix, column_names, float_type, require_numbers
 from daskcluster.engine.inputs.order import require_fixed_order as require_fixed_order
 from daskcluster.engine.inputs.weights import (
@@ -39,7 +39,7 @@ class Source:
 
 def as_source(X: Data, sample_weight: Data = None) -> Source:
     names = column_names(X)
-    if hasattr(sample_weight, "dims"):  # xarray
+    if is_xarray(sample_weight):
         sample_weight = sample_weight.data
     if not is_lazy(X):
         values = as_matrix(X)
