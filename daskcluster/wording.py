@@ -1,5 +1,6 @@
 """Pieces of messages: counts, lists of names, and options spelled the way the caller gave them."""
 
+import math
 import re
 from collections.abc import Collection
 from typing import Literal
@@ -15,6 +16,16 @@ _MENTION = re.compile(f"{_START}(\\w+)(?:{_VALUE}(.*?))?{_END}", re.DOTALL)
 def counted(number: int, noun: str) -> str:
     """As in "1 row" and "2,000 rows"."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def number(value: float, resolution: float = 0) -> str:
+    """Write `value` down to the second digit of `resolution`, or to its own third."""
+    last_digit = max(resolution / 10, abs(value) / 1e7) if resolution else abs(value) / 100
+    if last_digit < 1e-6 or abs(value) >= 1e10:
+        return f"{value:.4g}"
+    decimals = max(0, -math.floor(math.log10(last_digit)))
+    # A year would look odd with a separator.
+    return f"{value:z{',' if abs(value) >= 1e4 else ''}.{decimals}f}"
 
 
 def listing(names: Collection[str], limit: int = 12) -> str:

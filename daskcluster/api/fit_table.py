@@ -13,8 +13,9 @@ from daskcluster.jobs.output import Output
 from daskcluster.jobs.run import raise_on_drift
 from daskcluster.jobs.scheduler import connect
 from daskcluster.options.declaration import Given, read_given
+from daskcluster.pipeline.previous import History, Previous
 from daskcluster.pipeline.recipe import FITTING, LABELLING, Recipe
-from daskcluster.pipeline.steps import History, Previous, fit_steps
+from daskcluster.pipeline.steps import fit_steps
 from daskcluster.tables.sources.frames import open_frame
 from daskcluster.tables.sources.options import ReadOptions
 from daskcluster.tables.sources.source import Source, find_source
@@ -84,11 +85,11 @@ def _previous(previous: TableResult | str | os.PathLike[str] | None) -> Previous
     if previous is None:
         return None
     if isinstance(previous, TableResult):
-        return Previous(previous.model, previous.summary, "a result in memory")
+        return Previous(previous.model, previous.summary, previous._outcome.labelled)
     if not isinstance(previous, str | os.PathLike):
         raise InputError(f"previous is a {type(previous).__name__}; give a result, or its folder.")
     output = Output(os.fspath(previous))
-    return Previous(output.model(), output.fit_summary("previous"), str(output))
+    return Previous(output.model(), output.fit_summary("previous"), output.folder)
 
 
 def _source(table: Any, given: Given) -> Source | Table:

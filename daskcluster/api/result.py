@@ -10,21 +10,20 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from daskcluster.engine.inputs.lazy import label_in_order
 from daskcluster.engine.inputs.source import is_lazy
 from daskcluster.errors import InputError
 from daskcluster.jobs.failures import explained
 from daskcluster.jobs.output import Output
 from daskcluster.jobs.run import holding
-from daskcluster.pipeline.labelling import require_arrived
 from daskcluster.pipeline.outcome import Outcome
 from daskcluster.pipeline.recipe import Recipe
 from daskcluster.pipeline.records import Summary
 from daskcluster.pipeline.table_model import TableModel
-from daskcluster.tables.features.encoding import Features
+from daskcluster.tables.features.encoding import FeatureRows
 from daskcluster.tables.labels.labelling import NO_CLUSTER, Labeller, collect_labels
-from daskcluster.tables.labels.options import LabelOptions
-from daskcluster.tables.labels.writing import write_labels
-from daskcluster.tables.sources.frames import as_arrow, map_partitions
+from daskcluster.tables.passes.chunks import Reading, transform
+from daskcluster.tables.sources.frames import as_arrow
 from daskcluster.wording import counted, printable
 
 _FRAME_HEIGHT = 800  # pixels of the report in a notebook
@@ -57,8 +56,10 @@ class TableResult:
         if is_lazy(frame):
             if not self._recipe.method.settings.LABELS_BY_POSITION:
                 return self.model.predict(frame)
-            counts = map_partitions(frame, partial(_is_fitted, self.model.features)).astype(np.int64).cumsum()
-            return map_partitions(frame, partial(_label, self.model.features, labelled.label), counts)
+            reading = labelled.data.reading
+            return label_in_order(
+                partial(_label, reading, labelled.label), frame, partial(_is_fitted, reading)
+            )
         with explained():
             ids = (
                 collect_labels(labelled.data, labelled.label) if labelled.labels is None else labelled.labels
@@ -84,10 +85,8 @@ class TableResult:
                     "another folder."
                 )
             output.refuse_inputs(file.name for file in labelled.data.table.files)
-            staging, options = output.staging(lease.token), LabelOptions.among(self._recipe.given)
-            written = write_labels(labelled.data, labelled.label, staging.url, options)
-            require_arrived(written, labelled.data, staging)
-            summary = self._outcome.write(staging, written)
+            staging = output.staging(lease.token)
+            summary = self._outcome.write(staging, labelled.write(staging))
             summary["date"] = datetime.date.today().isoformat()
             summary["fingerprint"] = summary["input_fingerprint"] = fingerprint
             summary["basis_fingerprint"], summary["drift_accepted"] = None, False
@@ -108,15 +107,18 @@ class TableResult:
         )
 
 
-def _is_fitted(features: Features, partition: pd.DataFrame) -> pd.Series:
-    kept = features.transform(as_arrow(partition)).kept
-    return pd.Series(1 if kept is None else kept, partition.index, np.int32, "cluster")
+def _features(reading: Reading, partition: pd.DataFrame) -> FeatureRows:
+    return transform(as_arrow(partition), reading.features, reading.notations)
 
 
-def _label(features: Features, label: Labeller, partition: pd.DataFrame, counts: pd.Series) -> pd.Series:
-    """`counts` has, for each row, how many fitted rows there are up to it in the whole frame."""
-    values, _, kept = features.transform(as_arrow(partition))
+def _is_fitted(reading: Reading, partition: pd.DataFrame) -> np.ndarray:
+    kept = _features(reading, partition).kept
+    return np.ones(len(partition), bool) if kept is None else kept
+
+
+def _label(reading: Reading, label: Labeller, partition: pd.DataFrame, start: int) -> np.ndarray:
+    values, _, kept = _features(reading, partition)
     ids = np.full(len(partition), NO_CLUSTER, np.int32)
     if len(values):
-        ids[slice(None) if kept is None else kept] = label(values, int(counts.iloc[-1]) - len(values))[0]
-    return pd.Series(ids, partition.index, name="cluster")
+        ids[slice(None) if kept is None else kept] = label(values, start)[0]
+    return ids

@@ -8,18 +8,16 @@ from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING
 
 import click
-from rich import box
 from rich.console import Console
-from rich.table import Table
 
+from daskcluster.cli.tables import cluster_table, column_tables
+from daskcluster.drift.records import relabelling
 from daskcluster.redaction import redact
 from daskcluster.wording import counted, printable
 
 if TYPE_CHECKING:
     from daskcluster.jobs.status import Status
     from daskcluster.pipeline.records import Summary
-
-SHOWN_CLUSTERS = 20
 
 
 class _Handler(logging.Handler):
@@ -74,30 +72,21 @@ def show_result(summary: "Summary", output: str) -> None:
 
     for sentence in summary["preparation"]:
         say(sentence)
-    console.print(_cluster_table(summary))
+    for table in (cluster_table(summary), *column_tables(summary)):
+        console.print(table)
     for note in summary["notes"]:
         say(note, "yellow")
     if drift := summary.get("drift"):
         say(drift["verdict"], "bold red" if drift["detected"] else None)
+        for sentence in relabelling(drift):
+            say(sentence)
     written = ", ".join(sorted({name.split("/")[0] for name in summary["files"]}))
     rows, clusters = counted(summary["rows"], "row"), counted(summary["n_clusters"], "cluster")
     say(f"{rows} in {clusters}. In {redact(output)}: {written}")
 
 
-def _cluster_table(summary: "Summary") -> Table:
-    clusters = summary["clusters"]
-    table = Table(box=box.SIMPLE_HEAD)
-    for heading in ("cluster", "rows", "share"):
-        table.add_column(heading, justify="right", no_wrap=True)
-    table.add_column("what sets it apart")
-    if len(clusters) > SHOWN_CLUSTERS:
-        table.caption = f"The largest {SHOWN_CLUSTERS} of {len(clusters):,} clusters"
-        clusters = sorted(clusters, key=lambda cluster: -cluster["size"])[:SHOWN_CLUSTERS]
-    for each in clusters:
-        table.add_row(
-            str(each["cluster"]), f"{each['size']:,}", f"{each['share']:.1%}", printable(each["traits"])
-        )
-    return table
+def show_clusters(summary: "Summary") -> None:
+    _console().print(cluster_table(summary))
 
 
 def show_status(status: "Status", as_json: bool) -> None:

@@ -7,7 +7,7 @@ import signal
 import sys
 import traceback
 from types import FrameType
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn, get_args
 
 import click
 
@@ -15,7 +15,9 @@ from daskcluster import __version__
 from daskcluster.cli.options import Command, settings
 from daskcluster.errors import DaskClusterError
 from daskcluster.jobs.job import OPTIONS, PREDICTING
+from daskcluster.pipeline.recipe import cluster_names
 from daskcluster.redaction import redact
+from daskcluster.sql.dialects import Dialect
 from daskcluster.wording import printable
 
 if TYPE_CHECKING:
@@ -91,6 +93,47 @@ def predict(**given: Any) -> None:
       daskcluster predict segments new-customers.csv -o labelled
     """
     _run(_load(given), None)
+
+
+@commands.command()
+@click.argument("result")
+@click.argument("names", metavar="ID=NAME...", nargs=-1, required=True)
+def name(result: str, names: tuple[str, ...]) -> None:
+    """Name the clusters of a finished RESULT, with no refit. ID= removes a name.
+
+    \b
+    Example:
+      daskcluster name segments 0=Champions "1=At risk"
+    """
+    from daskcluster.cli import display
+    from daskcluster.jobs.naming import name_clusters
+
+    try:
+        given = dict(cluster_names(names))
+    except ValueError as expected:
+        raise click.BadParameter(f"give {expected}.") from None
+    display.show_clusters(name_clusters(result, given))
+
+
+@commands.command()
+@click.argument("result")
+@click.option("--table", required=True, metavar="NAME", help="The table or view whose rows to label.")
+@click.option("--dialect", required=True, type=click.Choice(get_args(Dialect), case_sensitive=False))
+def sql(result: str, table: str, dialect: Dialect) -> None:
+    """Print the model of a RESULT as one SELECT, which adds cluster and distance to a table's rows.
+
+    \b
+    Example:
+      daskcluster sql segments --table customers --dialect postgres
+    """
+    from daskcluster.jobs.failures import explained
+    from daskcluster.jobs.output import Output
+
+    with explained():
+        query = Output(result).model().to_sql(table, dialect)
+    # Names in the query must stay exact in a file or a pipe, but must not steer a terminal.
+    shown = "\n".join(map(printable, query.split("\n"))) if sys.stdout.isatty() else query
+    click.echo(shown.encode())
 
 
 _job_file = click.argument("job_file", metavar="JOB.yaml")

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable
-from functools import partial
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from daskcluster.algorithms.monitor import Monitor
@@ -12,9 +12,10 @@ from daskcluster.jobs.plan import Basis, Plan, hash_of
 from daskcluster.jobs.scheduler import connect
 from daskcluster.jobs.supervisor import Supervisor
 from daskcluster.pipeline.outcome import Outcome
+from daskcluster.pipeline.previous import History, Previous
 from daskcluster.pipeline.recipe import Recipe
 from daskcluster.pipeline.records import Summary
-from daskcluster.pipeline.steps import History, Previous, fit_steps, predict_steps
+from daskcluster.pipeline.steps import fit_steps, predict_steps
 from daskcluster.redaction import redact_all
 from daskcluster.storage.folder import Folder
 from daskcluster.tables.sources.databases.query import Query
@@ -33,12 +34,14 @@ def attempt(plan: Plan, lease: Lease, client: "Client | None") -> Summary:
     basis = plan.basis()
     recipe, steps = _steps(plan, basis, staging)
     saved = Checkpoint(output.state, plan.checkpoint_keys(recipe, basis))
+    if saved.format == 1:  # its centers are in the default scaling of its time
+        recipe = replace(recipe, default_scale="standard")
     if saved.resumed:
         log.info("Resuming from the checkpoint of an earlier run.", extra={"notice": True})
     supervisor = Supervisor(output.state, lease, saved)
 
     def work() -> Summary:
-        outcome = steps(supervisor)
+        outcome = steps(recipe, supervisor)
         if job.fail_on_drift and not basis:
             note = f"There is no previous result, so {mention('fail_on_drift')} had nothing to compare with."
             outcome.summary["notes"].append(spell(note, job.spelling))
@@ -59,16 +62,20 @@ def attempt(plan: Plan, lease: Lease, client: "Client | None") -> Summary:
     return output.publish(lease, summary)
 
 
-def _steps(plan: Plan, basis: Basis | None, staging: Folder) -> tuple[Recipe, Callable[[Monitor], Outcome]]:
+def _steps(
+    plan: Plan, basis: Basis | None, staging: Folder
+) -> tuple[Recipe, Callable[[Recipe, Monitor], Outcome]]:
     """The job's work. The model that it builds on is read now, so that a fault there shows at once."""
     job = plan.job
     if basis and job.model:
-        recipe = Recipe(job.given, job.spelling)
-        return recipe, partial(predict_steps, plan.source, recipe, basis.output.model(), staging)
-    previous = basis and Previous(basis.output.model(), basis.summary, str(basis.output))
+        model = basis.output.model()
+        return Recipe(job.given, job.spelling), lambda recipe, monitor: predict_steps(
+            plan.source, recipe, model, staging, monitor
+        )
+    previous = basis and Previous(basis.output.model(), basis.summary, basis.output.folder)
     recipe = previous.recipe(job.given, job.spelling) if previous else Recipe(job.given, job.spelling)
     history = History(previous, plan.used_ids(), None if previous else plan.relative())
-    return recipe, partial(fit_steps, plan.source, recipe, history, staging)
+    return recipe, lambda recipe, monitor: fit_steps(plan.source, recipe, history, staging, monitor)
 
 
 def _record_job(summary: Summary, plan: Plan, basis: Basis | None) -> None:

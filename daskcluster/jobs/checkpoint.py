@@ -25,8 +25,8 @@ class Checkpoint:
     def __init__(self, folder: Folder, keys: Mapping[int, str]) -> None:
         """`keys` name the data and the settings, by format; the states of another key are ignored."""
         self._folder = folder
-        self._keys = {f"{format} {key}" for format, key in keys.items()}
-        self._key = f"{FORMAT} {keys[FORMAT]}"
+        # A fit goes on as it began, so one that is resumed keeps its checkpoint's format.
+        self._keys, self.format = {format: f"{format} {key}" for format, key in keys.items()}, FORMAT
         self._states = self._read()
         self._changed = False
         self._due = time.monotonic() + INTERVAL
@@ -56,7 +56,7 @@ class Checkpoint:
         started = time.monotonic()
         arrays = {f"{name}/{field}": value for name in states for field, value in states[name].items()}
         buffer = io.BytesIO()
-        np.savez(buffer, allow_pickle=False, key=np.array(self._key), **arrays)
+        np.savez(buffer, allow_pickle=False, key=np.array(self._keys[self.format]), **arrays)
         self._folder.write(NAME, buffer.getvalue())
         self._due = time.monotonic() + max(INTERVAL, (time.monotonic() - started) / _MOST_TIME)
 
@@ -67,10 +67,12 @@ class Checkpoint:
             return states
         try:
             with np.load(io.BytesIO(data), allow_pickle=False) as archive:
-                if str(archive["key"]) in self._keys:
+                format = next((each for each, key in self._keys.items() if key == str(archive["key"])), None)
+                if format is not None:
                     for entry in set(archive.files) - {"key"}:
                         name, _, field = entry.rpartition("/")
                         states.setdefault(name, {})[field] = archive[entry]
+                    self.format = format
         except (ValueError, KeyError, EOFError, zipfile.BadZipFile):
             return {}  # a damaged checkpoint costs only time
         return states

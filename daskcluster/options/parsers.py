@@ -8,7 +8,7 @@ import csv
 import math
 import os
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from numbers import Real
 
 Parser = Callable[[object], object]
@@ -40,6 +40,17 @@ def names(value: object) -> tuple[str, ...]:
     elif isinstance(value, Iterable) and not isinstance(value, dict):
         value = list(value)  # also a frame's columns
     return () if value == [] else texts(value)
+
+
+def named_values(value: object, expected: str) -> dict[str, object]:
+    """A dict, a list of pairs, or entries of the form NAME=VALUE."""
+    if isinstance(value, Mapping):
+        value = list(value.items())
+    entries = value if isinstance(value, list | tuple) else names(value)
+    pairs = [entry.split("=", 1) if isinstance(entry, str) else entry for entry in entries]
+    if not all(isinstance(pair, list | tuple) and len(pair) == 2 and pair[0] != "" for pair in pairs):
+        raise ValueError(expected)
+    return {str(name).strip(): own for name, own in pairs}
 
 
 def flag(value: object) -> bool:

@@ -15,9 +15,10 @@ from daskcluster.pipeline.recipe import FitOptions, Recipe
 if TYPE_CHECKING:
     from daskcluster.algorithms.choose_k.sweep import Sweep
 
-# A fresh fit replaces the warm start if its error is lower by this share. Below it, the two are about
-# equally good answers, and the one that stays near the previous result keeps the ids' meaning.
-CLEARLY_BETTER = 0.02
+# Shares of the error. A solution farther from the previous one is taken only if it gains more than this:
+# below it the two are about equally good answers, and the nearer one moves fewer rows to another id.
+WORTH_SETTLING = 0.02  # iterating from the previous centers, over one round from them
+WORTH_A_FRESH_START = 0.05
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,7 @@ class Fitted:
     sweep: "Sweep | None" = None
     start: Literal["previous", "fresh"] | None = None  # None without a previous result
     notes: list[str] = field(default_factory=list)
+    stability: np.ndarray | None = None  # per cluster, once the labelling pass has brought a sample
 
 
 def fit_rows(recipe: Recipe, rows: Rows, warm: np.ndarray | None, monitor: Monitor) -> Fitted:
@@ -40,19 +42,36 @@ def fit_rows(recipe: Recipe, rows: Rows, warm: np.ndarray | None, monitor: Monit
     fresh = recipe.method.fit(rows, settings, monitor.within("fresh"))
     if warm is None or len(warm) != k or not isinstance(settings, IterativeSettings):
         return Fitted(fresh, sweep, None if warm is None else "fresh", notes)
-    kept = recipe.method.fit(rows, replace(settings, init=warm, n_init=1), monitor.within("warm"))
-    if fresh.inertia >= (1 - CLEARLY_BETTER) * kept.inertia:
+    kept = _near_previous(recipe, rows, replace(settings, init=warm, n_init=1), monitor)
+    if (gain := _gain(kept, fresh)) <= WORTH_A_FRESH_START:
         return Fitted(kept, sweep, "previous", notes)
-    gain = 1 - fresh.inertia / kept.inertia
     notes.append(f"A fresh fit has {gain:.0%} less error than one from the previous centers, and is taken.")
     return Fitted(fresh, sweep, "fresh", notes)
 
 
+def _near_previous(recipe: Recipe, rows: Rows, settings: IterativeSettings, monitor: Monitor) -> Fit:
+    if not (isinstance(settings, KMeansSettings) and settings.algorithm == "auto"):
+        return recipe.method.fit(rows, settings, monitor.within("warm"))
+    # The default search would swap centers around, which is what staying near them is meant to avoid.
+    settings = replace(settings, algorithm="lloyd")
+    settled = recipe.method.fit(rows, settings, monitor.within("settled"))
+    nudged = recipe.method.fit(rows, replace(settings, max_iter=1), monitor.within("nudged"))
+    return settled if _gain(nudged, settled) > WORTH_SETTLING else replace(nudged, converged=True)
+
+
+def _gain(fit: Fit, other: Fit) -> float:
+    return 1 - other.loss / fit.loss if fit.loss else 0
+
+
 def _sweep(recipe: Recipe, ks: range, rows: Rows, monitor: Monitor) -> "Sweep":
-    """k-means chooses k for every method, among the values that the rows and the settings allow."""
+    """Choose among the values that the rows and the settings allow: by k-means, or the method's own way."""
     from daskcluster.algorithms.choose_k.sweep import sweep
 
     settings = recipe.settings(ks[0])
     possible = [k for k in ks if settings.allows(k, rows.n_rows)] or [ks[0]]  # if none is, the fit says why
-    shared = {name: recipe.options[name] for name in ("seed", "sample_size") if name in recipe.options}
+    if recipe.method.sweep_function:
+        return recipe.method.sweep(rows, possible, settings, monitor)
+    shared = {
+        name: recipe.options[name] for name in ("seed", "sample_size", "outliers") if name in recipe.options
+    }
     return sweep(rows, possible, KMeansSettings.among(shared | {"n_clusters": possible[-1]}), monitor)

@@ -1,51 +1,93 @@
 """The pass that gives every row its published id, and adds up the clusters' profiles on the way."""
 
-from collections.abc import Sequence
-from functools import partial, reduce
+from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from daskcluster.algorithms.model import Model
 from daskcluster.errors import InputError
-from daskcluster.profiles.digest import Digest, make_digest
+from daskcluster.pipeline.describing import Describer, Totals, cluster_numbers
+from daskcluster.profiles.columns import ColumnProfile
+from daskcluster.profiles.digest import Digest
 from daskcluster.storage.folder import Folder
-from daskcluster.tables.labels.labelling import Extra, LabelledRows, Labeller, digest_labels
+from daskcluster.tables.labels.labelling import Extra, Labeller, digest_labels
 from daskcluster.tables.labels.options import LabelOptions
 from daskcluster.tables.labels.writing import Written, write_labels
 from daskcluster.tables.passes.dataset import Dataset
+
+NAME_COLUMN = "cluster_name"
 
 
 class Labelled(NamedTuple):
     data: Dataset
     label: Labeller  # gives published ids
+    extra: Sequence[Extra]
+    options: LabelOptions
     digest: Digest
+    profiles: list[ColumnProfile]
+    relabelled: float | None  # the share of the rows to which the previous model gives another id
     written: Written | None  # if the labels went to a folder
     labels: np.ndarray | None  # if they did not, and the table is in memory
-    extra: Sequence[Extra] = ()
+
+    def write(self, folder: Folder) -> Written:
+        """Write the labels, in a pass of their own."""
+        written = write_labels(self.data, self.label, folder.url, self.options, extra=self.extra)
+        return _arrived(written, self.data, folder)
 
 
 def label_table(
     data: Dataset,
     label: Labeller,
-    model: Model,
-    ids: np.ndarray,
+    describer: Describer,
+    names: Mapping[int, str],
     options: LabelOptions,
     folder: Folder | None,
-    extra: Sequence[Extra] = (),
 ) -> Labelled:
-    """`label` gives the model's cluster numbers, and `ids` has the published id of each."""
-    label = partial(_with_ids, label, ids)
-    digest = partial(_digest, model.centers, model.metric, ids)
+    """`label` gives the model's cluster numbers, for which the describer has the published ids."""
+    label, extra = partial(_with_ids, label, describer.ids), _extra_columns(describer, names, data)
+    written, labels = None, None
+    totals: Totals
     if folder is None:
-        whole, labels = digest_labels(data, label, digest, _merge, collect=data.table.in_memory)
-        return Labelled(data, label, whole, None, labels, extra)
-    written = write_labels(data, label, folder.url, options, digest, _merge, extra)
-    require_arrived(written, data, folder)
-    return Labelled(data, label, written.digest, written, None, extra)
+        totals, labels = digest_labels(data, label, describer, describer.merge, collect=data.table.in_memory)
+    else:
+        written = write_labels(data, label, folder.url, options, describer, describer.merge, extra)
+        totals = _arrived(written, data, folder).digest
+    relabelled = totals.relabelled / data.n_fitted if describer.previous and totals.relabelled >= 0 else None
+    profiles = describer.profiles(totals)
+    return Labelled(data, label, extra, options, totals.digest, profiles, relabelled, written, labels)
 
 
-def require_arrived(written: Written, data: Dataset, folder: Folder) -> None:
+def names_of(names: Mapping[int, str], ids: pa.Array) -> pa.Array:
+    """Each id's name; null where it has none."""
+    import pyarrow.compute as pc
+
+    known = pc.index_in(ids.cast(pa.int64()), pa.array(list(names), pa.int64()))
+    return pa.array(list(names.values()), pa.string()).take(known)
+
+
+def _extra_columns(describer: Describer, names: Mapping[int, str], data: Dataset) -> list[Extra]:
+    model, no_rows = describer.model, np.empty((0, data.features.n_features), data.features.dtype)
+    extra = [Extra(NAME_COLUMN, pa.string(), partial(_named, names))] if names else []
+    return extra + [
+        Extra(name, pa.from_numpy_dtype(empty.dtype), partial(_models_own, model, describer.ids, name))
+        for name, empty in model.extra_columns(no_rows, np.empty(0, np.int32)).items()
+    ]
+
+
+def _named(names: Mapping[int, str], values: np.ndarray, ids: np.ndarray, distances: np.ndarray) -> pa.Array:
+    return names_of(names, pa.array(ids))
+
+
+def _models_own(
+    model: Model, all_ids: np.ndarray, name: str, values: np.ndarray, ids: np.ndarray, distances: np.ndarray
+) -> np.ndarray:
+    return model.extra_columns(values, cluster_numbers(all_ids, ids))[name]
+
+
+def _arrived(written: Written, data: Dataset, folder: Folder) -> Written:
     """A worker that joined during the run has not been asked whether it shares our disk."""
     expected = 1 if folder.has(written.name) else np.count_nonzero(data.lengths)
     if len(folder.sizes(written.name)) != expected:
@@ -53,6 +95,7 @@ def require_arrived(written: Written, data: Dataset, folder: Folder) -> None:
             f"Labels that the workers wrote are missing from {folder}. Write to storage that this machine "
             "and all workers share, such as an s3:// URL."
         )
+    return written
 
 
 def _with_ids(
@@ -60,22 +103,3 @@ def _with_ids(
 ) -> tuple[np.ndarray, np.ndarray]:
     clusters, distances = label(values, start)
     return ids[clusters], distances
-
-
-def _digest(centers: np.ndarray, metric: str, ids: np.ndarray, rows: LabelledRows) -> Digest:
-    cluster_of = np.zeros(ids.max() + 1, np.int32)
-    cluster_of[ids] = np.arange(len(ids))
-    return make_digest(
-        rows.values,
-        cluster_of[rows.labels],
-        rows.distances,
-        rows.numbers,
-        centers=centers,
-        metric=metric,
-        weights=rows.weights,
-        rows=rows.table,
-    )
-
-
-def _merge(digests: list[Digest]) -> Digest:
-    return reduce(Digest.merge, digests)

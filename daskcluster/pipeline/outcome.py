@@ -13,11 +13,13 @@ from daskcluster.pipeline.recipe import FITTING
 from daskcluster.pipeline.records import CLUSTERS, MODEL, REPORT, Summary
 from daskcluster.pipeline.summary import Stopwatch
 from daskcluster.pipeline.table_model import TableModel
-from daskcluster.profiles.digest import cluster_table
+from daskcluster.profiles.table import cluster_table
+from daskcluster.report.names import with_names
 from daskcluster.storage.folder import Folder
 from daskcluster.tables.arrow import from_numpy
 from daskcluster.tables.labels.csv import csv_bytes
 from daskcluster.tables.labels.writing import Written
+from daskcluster.wording import free_name
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +35,13 @@ class Outcome:
 
     def clusters(self) -> dict[str, np.ndarray]:
         """The columns of clusters.csv."""
-        return cluster_table(self.labelled.digest, self.model.baseline.space, self.model.baseline.ids)
+        baseline, names, more = self.model.baseline, self.model.names, {}
+        if names:
+            taken = [*self.summary["features"], *self.summary["described"]]
+            more[free_name("name", taken)] = np.array([names.get(id) for id in baseline.ids.tolist()], object)
+        if self.fitted is not None and self.fitted.stability is not None:
+            more["stability"] = self.fitted.stability
+        return cluster_table(self.labelled.digest, baseline.space, baseline.ids, self.labelled.profiles, more)
 
     def page(self) -> str:
         """The report."""
@@ -54,16 +62,21 @@ class Outcome:
             history=self.fitted.fit.history,
             sweep=self.fitted.sweep,
             tree=model.tree if isinstance(model, TreeModel) else None,
+            profiles=self.labelled.profiles,
+            stability=self.fitted.stability,
             drift=self.summary.get("drift"),
         )
-        return render(content)
+        return with_names(render(content), self.model.names)
 
     def write(self, folder: Folder, written: Written) -> Summary:
         """Write a fit's files beside its labels. Returns the summary, for the caller to write last."""
         if self.fitted is not None:
             with self.watch.stage("reporting", announce=False):
                 folder.write(MODEL, self.model.to_bytes())
-                columns = {name: from_numpy(column) for name, column in self.clusters().items()}
+                columns = {
+                    name: pa.array(column) if column.dtype == object else from_numpy(column)
+                    for name, column in self.clusters().items()
+                }
                 folder.write(CLUSTERS, csv_bytes(pa.table(columns)))
                 folder.write(REPORT, self.page().encode())
         summary = self.summary.copy()
@@ -72,5 +85,8 @@ class Outcome:
             "file": written.name,
             "cluster": written.cluster_column,
             "distance": written.distance_column,
+            **written.extra_columns,
+            **({"exact": written.exact} if written.exact else {}),
         }
+        summary["notes"] = list(dict.fromkeys([*summary["notes"], *written.notes]))
         return summary

@@ -1,14 +1,16 @@
 """A run's options: those that the caller gave, those that a previous result passes on, and the defaults."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Literal
 
 from daskcluster.algorithms.methods import METHODS, Method
 from daskcluster.algorithms.settings import Settings
 from daskcluster.engine import Metric
 from daskcluster.errors import InputError
+from daskcluster.options import parsers
 from daskcluster.options.declaration import Given, Options, choice, offered, option, read_given
-from daskcluster.options.parsers import cluster_count, one_of
+from daskcluster.options.parsers import cluster_count, named_values, one_of
 from daskcluster.tables.features.options import FeatureOptions
 from daskcluster.tables.labels.options import LabelOptions
 from daskcluster.tables.sources.options import ReadOptions
@@ -24,6 +26,9 @@ class FitOptions(Options):
     )
     algorithm: str = option("auto", one_of(tuple(METHODS)), "WORD", f"The method. [{', '.join(METHODS)}]")
     metric: Metric = choice("euclidean", Metric, "The distance.")
+    balance_by: str | None = option(
+        None, parsers.text, "COLUMN", "Balanced: the bounds are on this column's sum."
+    )
 
     @property
     def k_range(self) -> range | None:
@@ -34,10 +39,47 @@ class FitOptions(Options):
         return range(int(low), int(high) + 1)
 
 
+def cluster_names(value: object) -> tuple[tuple[int, str], ...]:
+    """A dict, a list of pairs, or entries of the form ID=NAME."""
+    expected = "cluster ids with names, as in 0=Champions,1=Lapsed"
+    pairs = named_values(value, expected)
+    if not all(id.isdecimal() for id in pairs):
+        raise ValueError(expected)
+    return tuple(sorted((int(id), "" if name is None else str(name).strip()) for id, name in pairs.items()))
+
+
+@dataclass(frozen=True)
+class ProfileOptions(Options):
+    HEADING = "Describing the clusters"
+
+    describe: tuple[str, ...] | None = option(
+        None,
+        parsers.names,
+        "A,B",
+        "Columns to profile per cluster. Default: left-out numbers and categories.",
+    )
+    names: tuple[tuple[int, str], ...] = option((), cluster_names, "0=NAME,...", "Names for cluster ids.")
+    key: str | None = option(
+        None, parsers.text, "COLUMN", "Identifies a row: count who moved between clusters."
+    )
+
+
 METHOD_OPTIONS = offered(*(method.settings for method in METHODS.values()))
 # What decides the clusters, and what applies to labelling new rows as well.
-FITTING = offered(FeatureOptions, FitOptions) | METHOD_OPTIONS
+FITTING = offered(FeatureOptions, FitOptions, ProfileOptions) | METHOD_OPTIONS
 LABELLING = offered(LabelOptions, ReadOptions)
+# A previous result passes these on as their outcome, so that a column excluded since does not come back.
+_PASSED_ON_BY_THE_MODEL = (
+    "n_clusters",
+    "names",
+    "columns",
+    "include",
+    "exclude",
+    "categorical",
+    "ordinal",
+    "coordinates",
+    "importance",
+)
 
 
 @dataclass(frozen=True)
@@ -45,6 +87,7 @@ class Recipe:
     given: Given
     spelling: Spelling = "python"  # of the options that notes mention
     inherited: Given = field(default_factory=dict)
+    default_scale: Literal["auto", "standard"] = "auto"
 
     def __post_init__(self) -> None:
         """Refuse what the method would ignore or cannot do, before any work starts."""
@@ -66,7 +109,12 @@ class Recipe:
             checked_ks(fit.k_range)
         most = fit.k_range[-1] if fit.k_range else fit.n_clusters
         self.settings(most if isinstance(most, int) else 1).require_metric(fit.metric)
-        FeatureOptions.among(self.options)
+        if fit.balance_by and "balance" not in self.method.settings.declared():
+            raise InputError(f"{mention('balance_by')} needs {mention('algorithm', 'balanced')}.")
+        if fit.balance_by and self.options.get("weight_column", fit.balance_by) != fit.balance_by:
+            raise InputError(
+                f"{mention('balance_by')} weighs the rows by its column; remove {mention('weight_column')}."
+            )
 
     @classmethod
     def following(
@@ -74,8 +122,11 @@ class Recipe:
     ) -> "Recipe":
         """With every feature and method option of an `earlier` result that is not given anew."""
         method = METHODS[str(given.get("algorithm", earlier["algorithm"]))]
-        # The choice of columns is passed on as its outcome, by the model.
-        superseded = {*given, "n_clusters", "columns", "exclude", *METHOD_OPTIONS.keys() - method.options}
+        superseded = {*given, *_PASSED_ON_BY_THE_MODEL, *METHOD_OPTIONS.keys() - method.options}
+        if "balance" not in method.settings.declared() or "weight_column" in given:
+            superseded.add("balance_by")
+        if "balance_by" in given:
+            superseded |= {"weight_column", *(() if earlier.get("balance_by") else ("size_min", "size_max"))}
         if "n_clusters" in given:
             superseded.add("distance_threshold")
         if earlier.get("weight_column") in (FeatureOptions.among(given).columns or ()):
@@ -95,11 +146,30 @@ class Recipe:
         return FitOptions.among(self.options)
 
     @property
+    def features(self) -> FeatureOptions:
+        options = FeatureOptions.among(self.options)
+        weights, key = self.fit.balance_by or options.weight_column, self.profile.key
+        return replace(options, weight_column=weights, exclude=(*options.exclude, *filter(None, [key])))
+
+    @property
+    def profile(self) -> ProfileOptions:
+        return ProfileOptions.among(self.options)
+
+    @property
+    def labels(self) -> LabelOptions:
+        """The key is kept, so that the next result can be joined with this one."""
+        options, key = LabelOptions.among(self.given), self.profile.key
+        return replace(options, keep=(key, *options.keep)) if key and options.keep is not None else options
+
+    @property
     def method(self) -> Method:
         return METHODS[self.fit.algorithm]
 
     def settings(self, n_clusters: int) -> Settings:
-        return self.method.configure(self.options, n_clusters)
+        by_weight = {"balance": "weight"} if self.fit.balance_by else {}
+        return replace(self.method, fixed={**self.method.fixed, **by_weight}).configure(
+            self.options, n_clusters
+        )
 
     def in_effect(self) -> dict[str, object]:
         """Every option of a fit that has a value, defaults included."""

@@ -14,6 +14,15 @@ class ClusterFigures(TypedDict):
     share: float
     spread: float | None
     traits: str
+    name: NotRequired[str]
+    weight: NotRequired[float]
+    outliers: NotRequired[int]
+
+
+class Quantiles(TypedDict):
+    p5: float
+    median: float
+    p95: float
 
 
 class Summary(TypedDict):
@@ -36,7 +45,11 @@ class Summary(TypedDict):
     versions: dict[str, str]
     timings: dict[str, float]
     finished: str
+    # By column, and then by cluster id. Results of format 1 lack them.
+    described: NotRequired[dict[str, dict[str, float | dict[str, float] | None]]]
+    quantiles: NotRequired[dict[str, dict[str, Quantiles | None]]]
     # Of a fit
+    stability: NotRequired[dict[str, float | None]]
     n_iter: NotRequired[int]
     converged: NotRequired[bool]
     choice_of_k: NotRequired[dict[str, Any]]

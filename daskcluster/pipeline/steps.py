@@ -1,87 +1,88 @@
 """The pipeline, which `fit_table` and jobs both run: read, prepare, fit, label, describe."""
 
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 
-from daskcluster.algorithms.model import Model
+from daskcluster.algorithms.kmeans.run import sample_seed
+from daskcluster.algorithms.model import Fit, Model, Step
 from daskcluster.algorithms.monitor import SILENT, Monitor
+from daskcluster.algorithms.stability import cluster_stability
 from daskcluster.drift.baseline import Baseline
 from daskcluster.drift.coverage import Coverage
 from daskcluster.drift.ids import first_ids, match_ids, starting_centers
+from daskcluster.drift.records import Drift
 from daskcluster.drift.verdict import measure_drift
+from daskcluster.engine.inputs.checksums import Checksums
 from daskcluster.engine.rows import open_rows
-from daskcluster.options.declaration import Given
-from daskcluster.pipeline.fitting import Fitted, fit_rows
+from daskcluster.pipeline import moves
+from daskcluster.pipeline.describing import Describer, described_columns
+from daskcluster.pipeline.fitting import fit_rows
 from daskcluster.pipeline.labelling import Labelled, label_table
+from daskcluster.pipeline.notes import fit_notes, repeated_keys_note
 from daskcluster.pipeline.outcome import Outcome
+from daskcluster.pipeline.previous import History
 from daskcluster.pipeline.recipe import Recipe
-from daskcluster.pipeline.records import Summary
 from daskcluster.pipeline.summary import Stopwatch, summarize
 from daskcluster.pipeline.table_model import TableModel, space_of
 from daskcluster.profiles.space import Space
 from daskcluster.storage.folder import Folder
 from daskcluster.tables.features.choice import apply_features, choose_features
 from daskcluster.tables.features.markers import every_marker
-from daskcluster.tables.features.options import FeatureOptions
-from daskcluster.tables.labels.options import LabelOptions
+from daskcluster.tables.labels.labelling import Labeller
 from daskcluster.tables.names import find_columns
 from daskcluster.tables.passes.dataset import Dataset
 from daskcluster.tables.sources.source import Files, Source
 from daskcluster.tables.sources.table import Table, open_source
-from daskcluster.wording import Spelling, mention
-
-# Options whose change gives the clusters another meaning.
-_MEANING = ("algorithm", "metric", "scale", "missing", "na_values", "weight_column")
-
-
-class Previous(NamedTuple):
-    """The result that a fit follows."""
-
-    model: TableModel
-    summary: Summary
-    name: str
-
-    def recipe(self, given: Given, spelling: Spelling) -> Recipe:
-        return Recipe.following(self.summary["settings"], self.model.model.n_clusters, given, spelling)
-
-
-@dataclass(frozen=True)
-class History:
-    """What earlier results ask of a fit's clusters and ids."""
-
-    previous: Previous | None = None
-    used_ids: Collection[int] = ()  # a new cluster gets an id above these
-    relative: TableModel | None = None  # with no previous result: a model whose ids matching clusters take
+from daskcluster.wording import mention
 
 
 def fit_steps(
     source: Source | Table, recipe: Recipe, history: History, folder: Folder | None, monitor: Monitor = SILENT
 ) -> Outcome:
     """Cluster a table. With a `folder`, the pass that labels the rows writes them there too."""
-    old = history.previous.model if history.previous else None
-    watch, metric = Stopwatch(monitor), recipe.fit.metric
-    with watch.stage("reading"):
-        options = FeatureOptions.among(recipe.options)
-        table = _opened(source, recipe, every_marker(options.na_values))
-        data = choose_features(table, options, old.features if old else None)
-        space = space_of(data.features, metric)
-    with watch.stage("fitting"), open_rows(data.source(), metric) as rows:
-        fitted = fit_rows(recipe, rows, starting_centers(old.baseline, space) if old else None, monitor)
-    used = {*history.used_ids, *([history.previous.summary["highest_id"]] if history.previous else [])}
-    fit, ids = fitted.fit, _choose_ids(old or history.relative, old is not None, fitted, space, used)
-    with watch.stage("labelling"):
-        labelled = label_table(data, fit.label, fit.model, ids, LabelOptions.among(recipe.given), folder)
-    with watch.stage("reporting"):
-        model = TableModel(
-            fit.model, data.features, Baseline.of(labelled.digest, space, ids, _coverage(data))
-        )
-        notes = [*data.notes, *fitted.notes, *fit.notes, *_notes(fitted, recipe, history)]
-        summary = _describe(labelled, model, old, recipe, notes, fitted)
-        summary["highest_id"] = max([*used, summary["highest_id"]])
+    watch, old, metric = Stopwatch(monitor), history.old_model, recipe.fit.metric
+    with _opened(
+        source, recipe, every_marker(recipe.features.na_values), watch, sample_seed(recipe.settings(1).seed)
+    ) as table:
+        with watch.stage("reading", announce=False):
+            key = _key_column(table, recipe)
+            n_buckets = moves.bucket_count(history.previous.summary["rows"] if history.previous else 0)
+            before = history.previous.keyed_labels(key, n_buckets) if key and history.previous else None
+            data = choose_features(
+                table, recipe.features, old.features if old else None, recipe.default_scale
+            )
+            space, described = space_of(data.features, metric), described_columns(data, recipe.profile)
+        with watch.stage("fitting"), open_rows(data.source(), metric) as rows:
+            # A result in memory labels its rows again later, when their source may have changed.
+            is_at_risk = recipe.method.settings.LABELS_BY_POSITION and not (folder or table.in_memory)
+            checksums = Checksums.request(rows, data.fitted_lengths) if is_at_risk else None
+            fitted = fit_rows(recipe, rows, starting_centers(old.baseline, space) if old else None, monitor)
+        fit, ids = fitted.fit, _choose_ids(history, fitted.fit, space)
+        names = _names(history, recipe, ids)
+        with watch.stage("labelling"):
+            describer = Describer.of(data, fit.model, space, ids, fit.sizes, described, old)
+            label = partial(_verified, checksums(), fit.label) if checksums else fit.label
+            labelled = label_table(data, label, describer, names, recipe.labels, folder)
+        with watch.stage("reporting"):
+            baseline = Baseline.of(labelled.digest, space, ids, _coverage(data))
+            model = TableModel(fit.model, data.features, baseline, names)
+            notes = [*data.notes, *fit_notes(fitted, labelled, ids, recipe, history)]
+            drift = _drift(old, model, labelled) if old else None
+            if drift:
+                drift["relabelled"] = labelled.relabelled
+                if key and before:
+                    now = moves.computed_labels(labelled, key, n_buckets)
+                    drift["moves"], unclear = moves.count_moves(before, now, n_buckets)
+                    notes += repeated_keys_note(key, unclear)
+            fitted = replace(
+                fitted, fit=_measured(fit, labelled), stability=_stability(fit, labelled, recipe)
+            )
+            summary = summarize(labelled, model, recipe, notes, fitted, drift)
+            summary["highest_id"] = max([*history.all_used_ids, summary["highest_id"]])
     return Outcome(model, labelled, fitted, summary, watch)
 
 
@@ -89,76 +90,84 @@ def predict_steps(
     source: Source | Table, recipe: Recipe, model: TableModel, folder: Folder, monitor: Monitor = SILENT
 ) -> Outcome:
     """Label a table with a fitted model, into `folder`."""
-    watch, options = Stopwatch(monitor), LabelOptions.among(recipe.given)
-    with watch.stage("reading"):
-        data = apply_features(_opened(source, recipe, model.features.na_values.every), model.features)
-    with watch.stage("labelling"):
-        label = partial(_assign, model.model)
-        labelled = label_table(data, label, model.model, model.baseline.ids, options, folder)
-    return Outcome(model, labelled, None, _describe(labelled, model, model, recipe, [*data.notes]), watch)
-
-
-def _opened(source: Source | Table, recipe: Recipe, markers: Sequence[str]) -> Table:
-    table = source if isinstance(source, Table) else open_source(_with_markers(source, markers))
-    # A mistyped column is refused now, rather than after the fit.
-    find_columns(LabelOptions.among(recipe.given).keep or (), table.schema.names, mention("keep"))
-    return table
-
-
-def _with_markers(source: Source, markers: Sequence[str]) -> Source:
-    """Files need the markers of missing values, lest a first row of them be taken for a header."""
-    if not isinstance(source, Files):
-        return source
-    return replace(source, request=replace(source.request, markers=tuple(markers)))
-
-
-def _choose_ids(
-    other: TableModel | None, must_match: bool, fitted: Fitted, space: Space, used: set[int]
-) -> np.ndarray:
-    if other and (must_match or other.baseline.shared_features(space).any()):
-        return match_ids(other.baseline, fitted.fit.model.centers, fitted.fit.sizes, space, used)
-    return first_ids(fitted.fit.sizes, used)
-
-
-def _notes(fitted: Fitted, recipe: Recipe, history: History) -> list[str]:
-    notes = []
-    if not fitted.fit.converged:
-        limits = f"{mention('max_iter')} or {mention('max_time')}"
-        notes.append(f"The fit stopped at {limits}, before it had converged.")
-    if history.previous:
-        earlier = history.previous.recipe({}, recipe.spelling).in_effect()
-        changed = [
-            mention(name)
-            for name in _MEANING
-            if name in recipe.given and earlier.get(name) != recipe.given[name]
-        ]
-        if changed:
-            notes.append(
-                f"The previous result was made with another {', '.join(changed)}; that can look like drift."
+    watch, baseline = Stopwatch(monitor), model.baseline
+    with _opened(source, recipe, model.features.na_values.every, watch) as table:
+        with watch.stage("reading", announce=False):
+            data = apply_features(table, model.features)
+        with watch.stage("labelling"):
+            described = described_columns(data, recipe.profile)
+            describer = Describer.of(
+                data, model.model, baseline.space, baseline.ids, baseline.sizes, described
             )
-    elif history.used_ids:
-        notes.append(
-            "No earlier date has a result to follow, so only a cluster that matches one of the nearest "
-            "date's shares its id."
-        )
-    return notes
+            label = partial(_assign, model.model)
+            labelled = label_table(data, label, describer, model.names, recipe.labels, folder)
+    summary = summarize(labelled, model, recipe, data.notes, None, _drift(model, model, labelled))
+    return Outcome(model, labelled, None, summary, watch)
 
 
-def _describe(
-    labelled: Labelled,
-    model: TableModel,
-    old: TableModel | None,
-    recipe: Recipe,
-    notes: list[str],
-    fitted: Fitted | None = None,
-) -> Summary:
-    space, ids, data = model.baseline.space, model.baseline.ids, labelled.data
-    drift = measure_drift(old.baseline, labelled.digest, space, ids, _coverage(data)) if old else None
-    return summarize(labelled, space, ids, recipe, notes, fitted, drift)
+@contextmanager
+def _opened(
+    source: Source | Table, recipe: Recipe, markers: Sequence[str], watch: Stopwatch, seed: int | None = None
+) -> Iterator[Table]:
+    """The table, whose parsed rows are let go at the end. With a `seed`, its scan brings the fit's sample."""
+    with watch.stage("reading"):
+        if isinstance(source, Files):  # lest a first row of missing values be taken for a header
+            source = replace(source, request=replace(source.request, markers=tuple(markers)))
+        table = source if isinstance(source, Table) else open_source(source)
+    table = replace(table, sample_seed=seed)
+    # A mistyped column is refused now, rather than after the fit.
+    find_columns(recipe.labels.keep or (), table.schema.names, mention("keep"))
+    try:
+        yield table
+    finally:
+        table.release()
+
+
+def _key_column(table: Table, recipe: Recipe) -> str | None:
+    key = recipe.profile.key
+    return None if key is None else find_columns([key], table.schema.names, mention("key"))[0]
+
+
+def _choose_ids(history: History, fit: Fit, space: Space) -> np.ndarray:
+    other = history.old_model or history.relative
+    if other and (history.previous or other.baseline.shared_features(space).any()):
+        return match_ids(other.baseline, fit.model.centers, fit.sizes, space, history.all_used_ids)
+    return first_ids(fit.sizes, history.all_used_ids)
+
+
+def _names(history: History, recipe: Recipe, ids: np.ndarray) -> dict[int, str]:
+    other = history.old_model or history.relative
+    names = {**(other.names if other else {}), **dict(recipe.profile.names)}
+    return {id: names[id] for id in sorted(ids.tolist()) if names.get(id)}
+
+
+def _measured(fit: Fit, labelled: Labelled) -> Fit:
+    """A fit of a huge table leaves its last measurement to the labelling pass."""
+    if fit.measured:
+        return fit
+    inertia = labelled.digest.inertia
+    return replace(fit, inertia=inertia, history=[*fit.history[:-1], Step("final", inertia)], measured=True)
+
+
+def _stability(fit: Fit, labelled: Labelled, recipe: Recipe) -> np.ndarray:
+    sample, settings = labelled.digest.sample, recipe.settings(fit.model.n_clusters)
+    return cluster_stability(sample.cells, sample.weights, sample.labels, fit, recipe.method, settings)
+
+
+def _drift(old: TableModel, new: TableModel, labelled: Labelled) -> Drift:
+    space, ids = new.baseline.space, new.baseline.ids
+    return measure_drift(old.baseline, labelled.digest, space, ids, _coverage(labelled.data))
 
 
 def _coverage(data: Dataset) -> Coverage:
     return Coverage(data.n_rows, data.missing)
+
+
+def _verified(
+    checksums: Checksums, label: Labeller, values: np.ndarray, start: int
+) -> tuple[np.ndarray, np.ndarray]:
+    checksums.verify(values, start)
+    return label(values, start)
 
 
 def _assign(model: Model, values: np.ndarray, _start: int) -> tuple[np.ndarray, np.ndarray]:

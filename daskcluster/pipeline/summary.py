@@ -20,7 +20,9 @@ from daskcluster.pipeline.fitting import Fitted
 from daskcluster.pipeline.labelling import Labelled
 from daskcluster.pipeline.recipe import Recipe
 from daskcluster.pipeline.records import FORMAT, Summary
-from daskcluster.profiles.space import Space
+from daskcluster.pipeline.table_model import TableModel
+from daskcluster.profiles.columns import CategoryProfile, ColumnProfile, NumberProfile
+from daskcluster.profiles.table import trimmed
 from daskcluster.profiles.traits import describe
 from daskcluster.redaction import redact_all
 from daskcluster.tables.features.preparation import preparation
@@ -49,18 +51,22 @@ class Stopwatch:
 
 def summarize(
     labelled: Labelled,
-    space: Space,
-    ids: np.ndarray,
+    model: TableModel,
     recipe: Recipe,
     notes: Sequence[str],
     fitted: Fitted | None,
     drift: Drift | None,
 ) -> Summary:
     """`fitted` is None for a prediction."""
+    space, ids = model.baseline.space, model.baseline.ids
     data, digest, order = labelled.data, labelled.digest, np.argsort(ids)
     traits, shares, spreads = describe(digest, space), digest.shares, digest.spreads
     inertia = fitted.fit.inertia if fitted else digest.inertia
     say = partial(spell, spelling=recipe.spelling)
+
+    def by_id(values: Sequence[object] | np.ndarray) -> dict[int, object]:
+        return {ids[i]: values[i] for i in order}
+
     summary = {
         "daskcluster_format": FORMAT,
         "kind": "fit" if fitted else "predict",
@@ -69,7 +75,7 @@ def summarize(
         "features": data.features.columns,
         "left_out": {column: say(reason) for column, reason in data.features.left_out.items()},
         "n_clusters": len(ids),
-        "sizes": {ids[i]: digest.sizes[i] for i in order},
+        "sizes": by_id(digest.sizes),
         "inertia": inertia,
         "distortion": inertia / digest.weights.sum() if digest.weights.any() else None,
         "clusters": [
@@ -79,9 +85,19 @@ def summarize(
                 "share": shares[i],
                 "spread": spreads[i],
                 "traits": traits[i],
+                **({"name": model.names[ids[i]]} if ids[i] in model.names else {}),
+                **({"weight": digest.full_weights[i]} if digest.is_weighted else {}),
+                **({"outliers": digest.outliers[i]} if model.model.cutoff is not None else {}),
             }
             for i in order
         ],
+        "described": {each.name: by_id(_means(each)) for each in labelled.profiles if not each.clustered},
+        "quantiles": {
+            each.name: by_id(_quantiles(each))
+            for each in labelled.profiles
+            if isinstance(each, NumberProfile)
+        },
+        **({"stability": by_id(fitted.stability)} if fitted and fitted.stability is not None else {}),
         "preparation": list(map(say, preparation(data.features))),
         "notes": list(map(say, notes)),
         "highest_id": ids.max(),
@@ -93,6 +109,21 @@ def summarize(
         "finished": datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
     }
     return _plain(summary)
+
+
+def _means(profile: ColumnProfile) -> Sequence[object]:
+    """Per cluster: a mean, or shares by category. None where it has no value."""
+    if not isinstance(profile, CategoryProfile):
+        return trimmed(profile.means).tolist()
+    rows = trimmed(profile.shares).tolist()
+    return [None if math.isnan(row[0]) else dict(zip(profile.categories, row, strict=True)) for row in rows]
+
+
+def _quantiles(profile: NumberProfile) -> Sequence[object]:
+    rows = trimmed(profile.quantiles).tolist()
+    return [
+        None if math.isnan(row[0]) else dict(zip(("p5", "median", "p95"), row, strict=True)) for row in rows
+    ]
 
 
 def _fit_figures(fitted: Fitted) -> dict[str, Any]:

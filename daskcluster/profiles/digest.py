@@ -3,16 +3,16 @@
 Workers sum up their parts, and the client merges the results in row order.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
+from daskcluster.kernels.draws import uniforms
 from daskcluster.profiles.moments import ClusterMoments, Groups
 from daskcluster.profiles.space import Space
-from daskcluster.wording import free_name
 
 TYPICAL_PER_CLUSTER = 3
 FARTHEST = 20
@@ -21,6 +21,7 @@ SAMPLE_ROWS = 20_000
 SAMPLE_ROWS_PER_CLUSTER = 100
 MOST_SAMPLE_ROWS = 100_000
 SAMPLE_CELLS = 2_000_000
+_SAMPLE_SEED = 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,6 +63,10 @@ class Digest:
     sample: Picks
     typical: Picks
     farthest: Picks
+    # Outliers count in these two and in the sizes, but not in the weights, means and spreads.
+    outliers: np.ndarray
+    full_weights: np.ndarray
+    compressed_sums: np.ndarray  # of the weighted rows in the input's units, for features on a log-like scale
 
     @property
     def sizes(self) -> np.ndarray:
@@ -78,6 +83,22 @@ class Digest:
     @property
     def means(self) -> np.ndarray:
         return self.centers + self.moments.shifts
+
+    @property
+    def is_weighted(self) -> bool:
+        return not np.array_equal(self.full_weights, self.sizes)
+
+    def input_means(self, space: Space) -> np.ndarray:
+        """Each cluster's means in the input's units, and last those of all rows."""
+        shares = self.weights / (self.weights.sum() or 1)
+        means = space.to_input(np.vstack([self.means, shares @ self.means]))
+        if self.compressed_sums.size:
+            (rows,) = np.nonzero(np.append(self.weights, self.weights.sum()))
+            sums = np.vstack([self.compressed_sums, self.compressed_sums.sum(axis=0)])[rows]
+            means[np.ix_(rows, _compressed(space))] = (
+                sums / np.append(self.weights, self.weights.sum())[rows, None]
+            )
+        return means
 
     @property
     def spreads(self) -> np.ndarray:
@@ -100,6 +121,9 @@ class Digest:
             sample=_sample(sample, self.centers),
             typical=_typical(typical, Groups.of(typical.labels, len(self.centers))),
             farthest=_farthest(farthest),
+            outliers=self.outliers + later.outliers,
+            full_weights=self.full_weights + later.full_weights,
+            compressed_sums=self.compressed_sums + later.compressed_sums,
         )
 
 
@@ -113,13 +137,21 @@ def make_digest(
     metric: str = "euclidean",
     weights: np.ndarray | None = None,
     rows: pa.Table | None = None,
+    space: Space | None = None,
+    outliers: np.ndarray | None = None,
+    n_rows: int = 0,
 ) -> Digest:
     """Summarize one part, which may be empty.
 
     Every argument with a row axis covers the same rows: those with a label. `labels` index `centers`,
-    `row_numbers` count from 0 through the whole input, and `rows` holds the input's columns.
+    `row_numbers` count from 0 through the whole input, and `rows` holds the input's columns. Knowing
+    `n_rows`, those of all parts, saves sampling more of this one than can last.
     """
-    groups = Groups.of(labels, len(centers))
+    k = len(centers)
+    groups = Groups.of(labels, k)
+    full_weights = groups.sizes if weights is None else np.bincount(labels, weights, k)
+    if outliers is not None:
+        weights = np.where(outliers, 0.0, 1.0 if weights is None else weights)
     errors = distances if metric == "cosine" else np.square(distances, dtype=np.float64)
     if weights is not None:
         errors = errors * weights
@@ -131,41 +163,40 @@ def make_digest(
         metric,
         ClusterMoments.of(values, weights, labels, centers, groups),
         np.bincount(labels, errors, len(centers)).astype(np.float64),
-        _sample(features, centers),
+        _sample(features, centers, n_rows),
         _typical(shown, groups),
         _farthest(shown),
+        np.zeros(k, np.int64) if outliers is None else np.bincount(labels[outliers], minlength=k),
+        full_weights.astype(np.float64),
+        _compressed_sums(features, k, space) if space else np.empty((k, 0)),
     )
 
 
-def cluster_table(digest: Digest, space: Space, ids: Sequence[int] | np.ndarray) -> dict[str, np.ndarray]:
-    """The columns of clusters.csv, with rows in the order of the ids.
+def _compressed(space: Space) -> np.ndarray:
+    return np.flatnonzero(~space.linear & (np.array(space.kinds) == "number"))
 
-    The center is the mean of the cluster's rows. A feature keeps its name, so a figure that would
-    share it becomes `size_2` and so on.
-    """
-    figures = {"cluster": np.asarray(ids), "size": digest.sizes, "share": digest.shares}
-    if not np.array_equal(digest.weights, digest.sizes):
-        figures["weight"] = digest.weights
-    figures["spread"] = digest.spreads
-    columns = {free_name(name, space.names): column for name, column in figures.items()}
-    columns.update(zip(space.names, space.to_input(digest.means).T, strict=True))
-    order = np.argsort(ids)
-    return {name: _trimmed(column[order]) for name, column in columns.items()}
+
+def _compressed_sums(rows: Picks, k: int, space: Space) -> np.ndarray:
+    sums = np.zeros((k, len(space.names)))
+    for features, curve in space.curves:
+        if space.kinds[features.start] == "number":
+            values = curve.decode(rows.cells[:, features] * space.scale[features] + space.offset[features])
+            sums[:, features.start] = np.bincount(rows.labels, values[:, 0] * rows.weights, k)
+    return sums[:, _compressed(space)]
 
 
 def sampling_keys(row_numbers: np.ndarray) -> np.ndarray:
-    """Shuffle row numbers with SplitMix64's finalizer; the rows with the lowest keys are a uniform sample."""
-    keys = row_numbers.astype(np.uint64) + np.uint64(0x9E3779B97F4A7C15)
-    for shift, factor in (30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB):
-        keys ^= keys >> np.uint64(shift)
-        keys *= np.uint64(factor)
-    return keys
+    """A number from 0 to 1 for each row; the rows with the lowest are a uniform sample."""
+    return uniforms(row_numbers, _SAMPLE_SEED)
 
 
-def _sample(picks: Picks, centers: np.ndarray) -> Picks:
+def _sample(picks: Picks, centers: np.ndarray, n_rows: int = 0) -> Picks:
     n_clusters, n_features = centers.shape
     wanted = max(SAMPLE_ROWS, min(SAMPLE_ROWS_PER_CLUSTER * n_clusters, MOST_SAMPLE_ROWS))
-    return picks.take(_lowest(sampling_keys(picks.numbers), min(wanted, SAMPLE_CELLS // n_features + 1)))
+    wanted, keys = min(wanted, SAMPLE_CELLS // n_features + 1), sampling_keys(picks.numbers)
+    # Six standard deviations above the highest key that the whole sample is expected to have.
+    (hopeful,) = np.nonzero(keys * n_rows < wanted + 6 * np.sqrt(wanted) + 6)
+    return picks.take(hopeful[_lowest(keys[hopeful], wanted)])
 
 
 def _farthest(picks: Picks) -> Picks:
@@ -223,10 +254,3 @@ def _take(table: pa.Table, rows: np.ndarray) -> pa.Table:
     indices = pa.Array.from_buffers(pa.int64(), len(rows), [None, pa.py_buffer(rows.astype(np.int64))])
     # A dictionary column would carry along the values of all the rows left behind.
     return _recast(table.take(indices), pa.types.is_dictionary, lambda kind: kind.value_type)
-
-
-def _trimmed(column: np.ndarray) -> np.ndarray:
-    """Drop the last digits of floats, which depend on where the parts were cut."""
-    if column.dtype.kind != "f":
-        return column
-    return np.array([float(f"{value:.12g}") for value in column.tolist()])

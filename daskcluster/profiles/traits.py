@@ -1,12 +1,12 @@
 """What sets each cluster apart from the whole, in figures and in words."""
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
 
 from daskcluster.profiles.digest import Digest
 from daskcluster.profiles.space import Space
+from daskcluster.wording import number
 
 NOTABLE = 0.3  # In standard deviations of all rows.
 TRAITS_PER_CLUSTER = 3
@@ -47,13 +47,16 @@ class Contrast:
         rounding = 1e-12 * abs(overall) + 1e-5 * abs(digest.moments.shifts).max(axis=0)
         varies = np.sqrt(total) > rounding
         divisor = np.where(varies, total, np.inf)
+        # A place on the globe is shown on a map; its three features are no traits.
+        told = ~np.isin(space.kinds, ("latitude", "longitude", "depth"))
+        in_units = digest.input_means(space)
         return cls(
             space,
-            space.to_input(means),
-            space.to_input(overall),
-            np.sqrt(np.where(within > 0, within, total) * varies) * space.scale,
-            offsets / np.sqrt(divisor) * (digest.weights > 0)[:, None],
-            between / divisor,
+            in_units[:-1],
+            in_units[-1],
+            np.sqrt(np.where(within > 0, within, total) * varies) * space.slopes(overall),
+            offsets / np.sqrt(divisor) * (digest.weights > 0)[:, None] * told,
+            between / divisor * told,
             float(between[varies].sum() / (total[varies].sum() or 1)),
         )
 
@@ -74,13 +77,13 @@ class Contrast:
 
     def text(self, value: float, feature: int) -> str:
         """A feature's value, with the digits that its variation makes worth reading."""
-        if self.space.names[feature] in self.space.indicators:
+        if self.space.kinds[feature] in ("category", "flag"):
             return f"{abs(value):.0%}"
         return number(value, self.resolutions[feature])
 
     def _word(self, cluster: int, feature: int) -> str:
         score, mean = self.scores[cluster, feature], self.means[cluster, feature]
-        if self.space.names[feature] in self.space.indicators:
+        if self.space.kinds[feature] in ("category", "flag"):
             if score > 0:
                 return "mostly" if mean > 0.5 else "more often"
             return "rarely" if mean < 0.1 else "less often"
@@ -96,13 +99,3 @@ def describe(digest: Digest, space: Space) -> list[str]:
         or (AVERAGE if digest.sizes[cluster] else "no rows")
         for cluster in range(len(digest.sizes))
     ]
-
-
-def number(value: float, resolution: float = 0) -> str:
-    """Write `value` down to the second digit of `resolution`, or to its own third."""
-    last_digit = max(resolution / 10, abs(value) / 1e7) if resolution else abs(value) / 100
-    if last_digit < 1e-6 or abs(value) >= 1e10:
-        return f"{value:.4g}"
-    decimals = max(0, -math.floor(math.log10(last_digit)))
-    # A year would look odd with a separator.
-    return f"{value:z{',' if abs(value) >= 1e4 else ''}.{decimals}f}"

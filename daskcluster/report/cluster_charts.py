@@ -1,20 +1,21 @@
-"""Charts of the clusters themselves: their sizes, their means, and a picture of their rows."""
+"""Charts of the clusters themselves: their sizes and their means."""
 
+import re
+from collections.abc import Sequence
+from itertools import groupby
 from typing import Any
 
 import numpy as np
 
 from daskcluster.drift.records import ClusterDrift
-from daskcluster.profiles.digest import sampling_keys
 from daskcluster.profiles.traits import Contrast
 from daskcluster.report.content import Content
 from daskcluster.report.figure import FAINT, INK, Figure, axis, color, figure, literal, rounded
+from daskcluster.report.row_charts import PICTURE_HEIGHT
 
 HEAT_MAP_FEATURES = 24
 WRITTEN_CLUSTERS = 14  # Up to this many, each cell of the heat map has room for its value.
-PICTURE_ROWS = 3000
-PICTURE_HEIGHT = 440
-NAMED_CLUSTERS = 40
+SHORTEST_SERIES, MOST_SERIES = 6, 6
 DIVERGING = [[0, "#2c66b1"], [0.25, "#93b7e0"], [0.5, "#f6f7f8"], [0.75, "#f2ab7e"], [1, "#c8482b"]]
 
 
@@ -31,7 +32,8 @@ def sizes_chart(result: Content, shown: np.ndarray) -> Figure:
 
 
 def heat_map(result: Content, contrast: Contrast, shown: np.ndarray) -> Figure:
-    features = np.argsort(-contrast.separation, kind="stable")[:HEAT_MAP_FEATURES]
+    ranked = np.argsort(-contrast.separation, kind="stable")
+    features = np.sort(ranked[np.array(result.space.kinds)[ranked] != "depth"][:HEAT_MAP_FEATURES])
     written = len(shown) <= WRITTEN_CLUSTERS
     columns = [str(cluster) for cluster in result.ids[shown]]
     scores, means = contrast.scores[np.ix_(shown, features)].T, contrast.means[np.ix_(shown, features)].T
@@ -68,65 +70,36 @@ def heat_map(result: Content, contrast: Contrast, shown: np.ndarray) -> Figure:
     return figure([cells], height, xaxis=cluster_axis(side="top", ticks=""), yaxis=names)
 
 
-def picture(result: Content, shown: np.ndarray) -> tuple[Figure, str]:
-    """A scatter plot of sampled rows, and its caption."""
-    digest, space = result.digest, result.space
-    chosen = np.argsort(sampling_keys(digest.sample.numbers))[:PICTURE_ROWS]
-    ids = result.ids[digest.sample.labels[chosen]]
-    named = shown[digest.sizes[shown] > 0] if len(shown) <= NAMED_CLUSTERS else shown[:0]
-    values = space.to_input(np.vstack([digest.sample.cells[chosen], digest.means[named]]))
-    total = digest.sizes.sum()
-    caption = f"All {total:,} rows" if len(chosen) == total else f"A random {len(chosen):,} of the rows"
+def series_charts(result: Content, contrast: Contrast, shown: Sequence[int]) -> list[tuple[str, Figure]]:
+    """For each run of columns whose names differ only in a number, such as hours: the means along it."""
+    space, charts = result.space, []
 
-    titles = [literal(name) for name in space.names[:2]]
-    if len(space.names) == 1:
-        heights = np.append(np.linspace(-1, 1, len(chosen)), np.zeros(len(named)))
-        plane = np.column_stack([values, heights])
-        caption += ", spread out vertically at random."
-    elif len(space.names) == 2:
-        plane = values
-        caption += "."
-    else:
-        points = space.to_points(values)
-        if space.metric == "cosine":
-            # The middle of a cloud of unit vectors lies inside the sphere, at their mean cosine.
-            points[len(chosen) :] *= 1 - digest.spreads[named, None]
-        plane, titles, kept = _project(points, len(chosen), space.names)
-        caption += (
-            f", on their two principal components, which hold {kept:.0%} of the variance. "
-            "Clusters that overlap here may be apart in other directions."
+    def stem(feature: int) -> str | None:
+        return re.sub(r"\d+", "#", space.names[feature]) if space.kinds[feature] == "number" else None
+
+    for pattern, run in groupby(range(len(space.names)), stem):
+        if pattern is None or len(features := list(run)) < SHORTEST_SERIES:
+            continue
+        names = [space.names[feature] for feature in features]
+        lines = [
+            {
+                "type": "scatter",
+                "mode": "lines",
+                "name": str(result.ids[cluster]),
+                "x": list(map(literal, names)),
+                "y": rounded(contrast.means[cluster, features]),
+                "line": {"color": color(result.ids[cluster]), "width": 2},
+            }
+            for cluster in shown
+        ]
+        along = axis(type="category", showgrid=False, nticks=24)
+        charts.append(
+            (
+                f"{names[0]} to {names[-1]}",
+                figure(lines, 320, xaxis=along, yaxis=axis("Mean"), showlegend=True),
+            )
         )
-
-    x, y = (np.array(rounded(coordinates, 6)) for coordinates in plane.T)
-    colors = np.array([color(cluster) for cluster in ids.tolist()])
-    rows = np.column_stack([ids, digest.sample.numbers[chosen] + 1])
-    dots = {
-        "type": "scatter",
-        "mode": "markers",
-        "x": x[: len(chosen)].tolist(),
-        "y": y[: len(chosen)].tolist(),
-        "customdata": rows.tolist(),
-        "marker": {"color": colors.tolist(), "size": 8 if len(chosen) < 500 else 5.5, "opacity": 0.65},
-        "hovertemplate": "Row %{customdata[1]:,}, cluster %{customdata[0]}<extra></extra>",
-    }
-    named_ids = result.ids[named].tolist()
-    badges = {
-        "type": "scatter",
-        "mode": "markers+text",
-        "x": x[len(chosen) :].tolist(),
-        "y": y[len(chosen) :].tolist(),
-        "text": [str(cluster) for cluster in named_ids],
-        "textfont": {"color": INK, "weight": 700},
-        "marker": {
-            "color": "white",
-            "size": 24,
-            "line": {"color": list(map(color, named_ids)), "width": 2.5},
-        },
-        "cliponaxis": False,
-        "hovertemplate": "Center of cluster %{text}<extra></extra>",
-    }
-    vertical = axis(titles[1]) if len(titles) > 1 else axis(visible=False)
-    return figure([dots, badges], PICTURE_HEIGHT, xaxis=axis(titles[0]), yaxis=vertical), caption
+    return charts[:MOST_SERIES]
 
 
 def shares_chart(clusters: list[ClusterDrift]) -> Figure:
@@ -152,25 +125,3 @@ def shares_chart(clusters: list[ClusterDrift]) -> Figure:
 
 def cluster_axis(**settings: Any) -> dict[str, Any]:
     return axis("Cluster", type="category", showgrid=False, tickangle=0, nticks=30, **settings)
-
-
-def _project(points: np.ndarray, n_rows: int, names: tuple[str, ...]) -> tuple[np.ndarray, list[str], float]:
-    """Project onto the principal components of the first `n_rows` points; name them; give their variance."""
-    points = points - points[:n_rows].mean(axis=0)
-    rows = points[:n_rows]
-    # Subspace iteration (Halko, Martinsson and Tropp, 2011): a full SVD of 2000 features takes seconds.
-    basis = np.random.default_rng(0).standard_normal((len(names), min(len(names), 12)))
-    for _ in range(4):
-        basis = np.linalg.qr(rows.T @ (rows @ basis))[0]
-    reduced = rows @ basis
-    variances, rotation = np.linalg.eigh(reduced.T @ reduced)
-    components = (basis @ rotation[:, :-3:-1]).T
-
-    titles = []
-    for number, component in enumerate(components, start=1):
-        leading = np.argsort(-abs(component), kind="stable")[:2]
-        component *= np.sign(component[leading[0]])
-        trends = (f"{'higher' if component[f] >= 0 else 'lower'} {literal(names[f], 20)}" for f in leading)
-        titles.append(f"Component {number} →<br>{', '.join(trends)}")
-    total = np.square(rows).sum()
-    return points @ components.T, titles, float(variances[-2:].sum() / total) if total else 1.0

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from daskcluster.drift.records import Drift
+from daskcluster.profiles.columns import ColumnProfile
 from daskcluster.profiles.digest import Digest
 from daskcluster.profiles.space import Space
 
@@ -25,4 +26,6 @@ class Content:
     history: Sequence[Any] = ()  # Steps, with .stage and .error.
     sweep: Any = None  # With .table, .elbow, .best_k and .verdict.
     tree: Any = None  # With .linkage, and .sizes and .clusters per leaf.
+    profiles: Sequence[ColumnProfile] = ()
+    stability: np.ndarray | None = None
     drift: Drift | None = None

@@ -54,7 +54,8 @@ def figure(traces: list[dict[str, Any]], height: int, **layout: Any) -> Figure:
         "data": traces,
         "layout": {
             "height": height,
-            "margin": {"l": 8, "r": 8, "t": 24, "b": 8},
+            "margin": {"l": 8, "r": 32, "t": 24, "b": 8},
+            "modebar": {"orientation": "v"},  # in the right margin, where it covers nothing
             "font": {"family": "system-ui, sans-serif", "size": 12, "color": MUTED},
             "showlegend": False,
             "legend": {"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom"},

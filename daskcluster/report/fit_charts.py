@@ -16,6 +16,8 @@ CRITERIA = {
     "silhouette": "Silhouette: higher is better",
     "calinski_harabasz": "Calinski-Harabasz: higher is better",
     "davies_bouldin": "Davies-Bouldin: lower is better",
+    "bic": "BIC: lower is better",
+    "aic": "AIC: lower is better",
 }
 
 

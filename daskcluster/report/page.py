@@ -11,12 +11,14 @@ import numpy as np
 import pyarrow as pa
 from plotly.offline import get_plotlyjs
 
-from daskcluster.drift.records import ClusterDrift
+from daskcluster.drift.records import ClusterDrift, Move, relabelling
 from daskcluster.profiles.digest import TYPICAL_PER_CLUSTER, Picks
-from daskcluster.profiles.traits import AVERAGE, Contrast, number
-from daskcluster.report import cluster_charts, fit_charts
+from daskcluster.profiles.traits import AVERAGE, Contrast
+from daskcluster.report import cluster_charts, fit_charts, row_charts
 from daskcluster.report.content import Content
+from daskcluster.report.distributions import distribution_rows
 from daskcluster.report.figure import color, shorten
+from daskcluster.wording import number
 
 MOST_CLUSTERS = 500
 FEW_CLUSTERS = 12  # Up to this many, the table of clusters shows all their sizes at a glance.
@@ -54,8 +56,9 @@ def _content(result: Content) -> dict[str, Any]:
     largest = np.argsort(-digest.sizes, kind="stable")[:MOST_CLUSTERS]
     shown = largest[np.argsort(ids[largest])]
     shares, spreads = digest.shares, digest.spreads
+    compared = sorted(largest[:FEW_CLUSTERS].tolist(), key=ids.__getitem__)
     few = len(ids) <= FEW_CLUSTERS
-    picture, picture_caption = cluster_charts.picture(result, shown)
+    picture, picture_caption = row_charts.picture(result, shown)
     drifts = _drifts(result)
     has_tree = result.tree is not None and len(result.tree.linkage) > 0
     return {
@@ -68,6 +71,9 @@ def _content(result: Content) -> dict[str, Any]:
                 "size": int(digest.sizes[cluster]),
                 "share": shares[cluster],
                 "bar": shares[cluster] / (shares.max() or 1),
+                "weight": number(digest.full_weights[cluster]) if digest.is_weighted else None,
+                "outliers": int(digest.outliers[cluster]) if digest.outliers.any() else None,
+                "stability": None if result.stability is None else _fixed(result.stability[cluster]),
                 "spread": number(spreads[cluster], spreads.max() / 10),
                 "traits": contrast.traits(cluster) if digest.sizes[cluster] else [],
             }
@@ -76,6 +82,16 @@ def _content(result: Content) -> dict[str, Any]:
         "sizes": None if few else cluster_charts.sizes_chart(result, shown),
         "heat_map": cluster_charts.heat_map(result, contrast, shown),
         "heat_map_features": cluster_charts.HEAT_MAP_FEATURES,
+        "compared": ids[compared].tolist(),
+        "clustered_rows": distribution_rows([each for each in result.profiles if each.clustered], compared),
+        "described_rows": distribution_rows(
+            [each for each in result.profiles if not each.clustered], compared
+        ),
+        "series": cluster_charts.series_charts(result, contrast, compared),
+        "map": row_charts.map_chart(result, shown),
+        "columns": list(dict.fromkeys(result.space.columns)),
+        "relabelling": relabelling(result.drift) if result.drift else [],
+        "moves": _moves(result),
         "picture": picture,
         "picture_caption": picture_caption,
         "drifts": drifts,
@@ -92,6 +108,17 @@ def _drifts(result: Content) -> list[ClusterDrift]:
     """The clusters to list under drift, by id. Those that drifted are the last to be left out."""
     entries = sorted(result.drift["clusters"] if result.drift else [], key=lambda entry: not entry["drifted"])
     return sorted(entries[:MOST_CLUSTERS], key=lambda entry: entry["cluster"])
+
+
+def _moves(result: Content) -> list[Move]:
+    """The changes of cluster, most rows first."""
+    moves = result.drift.get("moves", []) if result.drift else []
+    changes = (move for move in moves if move["from"] != move["to"])
+    return sorted(changes, key=lambda move: -move["rows"])[:MOST_CLUSTERS]
+
+
+def _fixed(value: float) -> str:
+    return "" if np.isnan(value) else f"{value:.2f}"
 
 
 def _typical(picks: Picks, shown: np.ndarray, each: int) -> Picks:

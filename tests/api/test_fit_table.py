@@ -138,3 +138,13 @@ def test_a_notebook_shows_the_report_with_names_as_text(people):
 def test_a_mistake_is_named_as_python_spells_it(people, options, message):
     with pytest.raises(InputError, match=message):
         fit_table(people, **options)
+
+
+def test_balanced_labels_of_a_source_that_changed_are_refused(people, tmp_path):
+    people = people.dropna()
+    people.to_csv(tmp_path / "rows.csv", index=False)
+    source = dd.from_map(pd.read_csv, [tmp_path / "rows.csv"])
+    result = fit_table(source, 3, algorithm="balanced")
+    people[::-1].to_csv(tmp_path / "rows.csv", index=False)
+    with pytest.raises(InputError, match="no longer holds the rows"):
+        result.labels.compute()

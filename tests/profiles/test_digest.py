@@ -11,15 +11,9 @@ from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
 from scipy.stats import kstest
 
-from daskcluster.profiles.digest import (
-    FARTHEST,
-    SAMPLE_CELLS,
-    SAMPLE_ROWS,
-    Digest,
-    cluster_table,
-    make_digest,
-)
+from daskcluster.profiles.digest import FARTHEST, SAMPLE_CELLS, SAMPLE_ROWS, Digest, make_digest
 from daskcluster.profiles.space import Space
+from daskcluster.profiles.table import cluster_table
 
 
 def digest_of(values, centers, cuts=(), weights=None, metric="euclidean"):

@@ -3,7 +3,8 @@ import pytest
 
 from daskcluster.profiles.digest import make_digest
 from daskcluster.profiles.space import Space
-from daskcluster.profiles.traits import Contrast, describe, number
+from daskcluster.profiles.traits import Contrast, describe
+from daskcluster.wording import number
 
 
 def digest_of(values, labels):

@@ -1,0 +1,107 @@
+"""A result's summary as tables for the terminal."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from rich import box
+from rich.table import Table
+
+from daskcluster.wording import number, printable
+
+if TYPE_CHECKING:
+    from daskcluster.pipeline.records import Quantiles, Summary
+
+SHOWN_CLUSTERS = 20
+# The columns of the input are compared across this many clusters at most; beyond it no terminal is wide enough.
+COMPARED_CLUSTERS = 8
+MOST_RANGES, MOST_DESCRIBED = 8, 20
+_NOTABLE_GAP = 0.1  # between two clusters' shares of a category
+_NOTABLE_SHIFT = 0.1  # between two clusters' means, as a part of the widest range
+
+
+def cluster_table(summary: "Summary") -> Table:
+    clusters, stability = summary["clusters"], summary.get("stability", {})
+    table = Table(box=box.SIMPLE_HEAD)
+    if len(clusters) > SHOWN_CLUSTERS:
+        table.caption = f"The largest {SHOWN_CLUSTERS} of {len(clusters):,} clusters"
+        clusters = sorted(clusters, key=lambda cluster: -cluster["size"])[:SHOWN_CLUSTERS]
+    columns = {
+        "cluster": [f"{each['cluster']} {each.get('name', '')}".strip() for each in clusters],
+        "rows": [f"{each['size']:,}" for each in clusters],
+        "share": [f"{each['share']:.1%}" for each in clusters],
+        "weight": [number(each["weight"]) for each in clusters if "weight" in each],
+        "outliers": [f"{each['outliers']:,}" for each in clusters if "outliers" in each],
+        "stability": [_fixed(stability[str(each["cluster"])]) for each in clusters if stability],
+    }
+    columns = {heading: cells for heading, cells in columns.items() if cells}
+    for heading in columns:
+        table.add_column(heading, justify="left" if heading == "cluster" else "right", no_wrap=True)
+    table.add_column("what sets it apart")
+    for *cells, cluster in zip(*columns.values(), clusters, strict=True):
+        table.add_row(*map(printable, [*cells, cluster["traits"]]))
+    return table
+
+
+def column_tables(summary: "Summary") -> Iterator[Table]:
+    """The clusters side by side: the ranges of the features, and the columns that were not clustered on."""
+    ids = list(summary["sizes"])
+    if not 1 < len(ids) <= COMPARED_CLUSTERS:
+        return
+    described, quantiles = summary.get("described", {}), summary.get("quantiles", {})
+    ranges = [
+        [name, *(_range(by_id[id]) for id in ids)]
+        for name, by_id in quantiles.items()
+        if name not in described
+    ]
+    if 0 < len(ranges) <= MOST_RANGES:
+        yield _side_by_side("median, 5% to 95%", ids, ranges)
+    rows = [row for name in described if (row := _described_row(summary, name, ids))]
+    if rows:
+        table = _side_by_side("not clustered on", ids, rows[:MOST_DESCRIBED])
+        if len(described) > table.row_count:
+            table.caption = "The other columns differ less; clusters.csv has them all."
+        yield table
+
+
+def _side_by_side(title: str, ids: list[str], rows: list[list[str]]) -> Table:
+    table = Table(box=box.SIMPLE_HEAD)
+    table.add_column(title, overflow="fold")
+    for id in ids:
+        table.add_column(id, justify="right", overflow="fold")
+    for name, *cells in rows:
+        table.add_row(printable(name), *cells)
+    return table
+
+
+def _range(found: "Quantiles | None") -> str:
+    if found is None:
+        return ""
+    low, median, high = found["p5"], found["median"], found["p95"]
+    whole = all(value == round(value) for value in (low, median, high))
+    resolution = max((high - low) / 3, 10 * whole)
+    return f"{number(median, resolution)}\n{number(low, resolution)} to {number(high, resolution)}"
+
+
+def _described_row(summary: "Summary", name: str, ids: list[str]) -> list[str] | None:
+    """The means, or the shares of the category that differs most. None if the clusters hardly differ."""
+    values = [summary["described"][name][id] for id in ids]
+    if shares := [each for each in values if isinstance(each, dict)]:
+
+        def gap(category: str) -> tuple[float, float]:
+            own = [each[category] for each in shares]
+            return round(max(own) - min(own), 9), -sum(own)  # of two categories, the rarer
+
+        category = max(shares[0], key=gap)
+        cells = [f"{each[category]:.0%}" if isinstance(each, dict) else "" for each in values]
+        return [f"{name}={category}", *cells] if gap(category)[0] >= _NOTABLE_GAP else None
+    means = [each for each in values if isinstance(each, float)]
+    widest = max(
+        (each["p95"] - each["p5"] for each in summary["quantiles"][name].values() if each), default=0
+    )
+    if not means or max(means) - min(means) <= _NOTABLE_SHIFT * widest:
+        return None
+    return [name, *(number(each, widest / 3) if isinstance(each, float) else "" for each in values)]
+
+
+def _fixed(value: float | None) -> str:
+    return "" if value is None else f"{value:.2f}"
