@@ -1,7 +1,11 @@
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
 from sklearn.metrics import adjusted_rand_score
+from sklearn.mixture import GaussianMixture
+from sklearn.preprocessing import StandardScaler
 
 from daskcluster import InputError, fit_table, load_model, run_job
 
@@ -24,3 +28,15 @@ def test_a_job_is_stored_and_followed(job, covariance, tmp_path):
 def test_cosine_is_refused(job):
     with pytest.raises(InputError, match="not defined for the metric cosine"):
         fit_table(job["input"], n_clusters=3, metric="cosine", **MIXTURE)
+
+
+def test_the_bic_chooses_k_and_labels_have_their_probability(job, write_people):
+    people = write_people(job["input"], {"a": (0, 0, 1), "b": (4, 0, 1), "c": (0, 9, 1)}, rows=900)
+    run_job(job | MIXTURE | {"n_clusters": "2..5"})
+    choice = json.loads((job["output"] / "summary.json").read_text())["choice_of_k"]
+    assert choice["best_k"] == 3 == choice["table"]["k"][np.argmin(choice["table"]["bic"])]
+    assert "BIC" in (job["output"] / "report.html").read_text()
+
+    points = StandardScaler().fit_transform(people[["x", "y"]])
+    theirs = GaussianMixture(3, tol=1e-6, random_state=0).fit(points).predict_proba(points).max(axis=1)
+    np.testing.assert_allclose(pd.read_csv(job["output"] / "labels.csv").probability, theirs, atol=0.05)
