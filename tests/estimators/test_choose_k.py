@@ -7,6 +7,7 @@ from sklearn import cluster, metrics
 from sklearn.datasets import make_blobs
 
 from daskcluster import InputError, KMeans, choose_k, load_model
+from daskcluster.algorithms.choose_k.recommendation import advise
 from daskcluster.algorithms.choose_k.sweep import sweep
 from daskcluster.algorithms.kmeans.settings import KMeansSettings
 from daskcluster.engine.blocks import as_block
@@ -175,3 +176,9 @@ def test_outliers_do_not_shape_the_choice():
     found = [sweep(Rows.of(as_block(X)), range(2, 9), KMeansSettings(outliers=share)) for share in (0, 0.01)]
     assert found[0].best_k != 4 == found[1].best_k
     assert sweep(Rows.of(as_block(X[:9])), range(2, 9), KMeansSettings(outliers=0.5)).candidate < 9
+
+
+def test_a_gap_among_few_rows_must_be_deeper():
+    errors = {k: (1 / k if k < 10 else 0.5 / k) for k in range(1, 27)}
+    found = [advise(range(2, 13), errors, n, lambda k: 0.55, lambda: (3, "")).best_k for n in (200, 20_000)]
+    assert found == [None, 10]

@@ -8,6 +8,7 @@ from daskcluster.engine.blocks import Block, CenterIndex, as_block
 from daskcluster.kernels.sums import Sums
 
 _SILHOUETTE_ROWS = 2048
+_SETS_PER_PRODUCT = 6  # sets of centers that share one reading of the distances
 _WINDOW = 1 / 8  # of the way from one center to another
 
 
@@ -32,19 +33,21 @@ def silhouettes(sample: Block, center_sets: list[np.ndarray]) -> np.ndarray:
     """The mean silhouette (Rousseeuw, 1987) of each set's clusters, on a shuffled sample's first rows."""
     sample = sample.part(0, _SILHOUETTE_ROWS)
     distances = pairwise(sample.points(), sample.geometry)
-    return np.array(
-        [_silhouette(distances, sample.row_weights, sample.nearest(each)) for each in center_sets]
-    )
+    weights, scores = sample.row_weights, []
+    for first in range(0, len(center_sets), _SETS_PER_PRODUCT):
+        some = center_sets[first : first + _SETS_PER_PRODUCT]
+        labels = [np.unique(sample.nearest(each), return_inverse=True)[1] for each in some]
+        members = [(each == np.arange(each.max() + 1)[:, None]) * weights for each in labels]
+        sums = np.split(np.vstack(members) @ distances, np.cumsum([len(each) for each in members])[:-1])
+        scores += [_silhouette(each.T, weights, own) for each, own in zip(sums, labels, strict=True)]
+    return np.array(scores)
 
 
-def _silhouette(distances: np.ndarray, weights: np.ndarray, labels: np.ndarray) -> float:
-    _, labels, sizes = np.unique(labels, return_inverse=True, return_counts=True)
-    if len(sizes) < 2:
+def _silhouette(sums: np.ndarray, weights: np.ndarray, labels: np.ndarray) -> float:
+    """`sums` holds, for each row and cluster, the weighted sum of the distances to that cluster's rows."""
+    if sums.shape[1] < 2:
         return np.nan
-    own = np.arange(len(labels)), labels
-    members = np.zeros((len(labels), len(sizes)))
-    members[own] = weights
-    totals, sums = members.sum(axis=0), np.einsum("ij,jk->ik", distances, members, optimize=True)
+    own, totals = (np.arange(len(labels)), labels), np.bincount(labels, weights)
     with np.errstate(divide="ignore", invalid="ignore"):
         inside = sums[own] / (totals[labels] - weights)
         sums[own] = np.inf

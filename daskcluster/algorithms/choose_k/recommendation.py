@@ -12,9 +12,10 @@ import numpy as np
 
 # The slope before an elbow is at least this many times any slope after it.
 _LEAST_BEND = 1.3
-_CHANCE_ROWS = 6
+_CHANCE_ROWS = 6  # with this many rows per cluster, chance alone can double a slope
 # Two equal Gaussian groups are this crowded when their centers are three standard deviations apart.
 _MOST_CROWDING = 0.65
+_CHANCE_GAPS = 2  # standard errors of a cluster's count of rows
 
 
 class Advice(NamedTuple):
@@ -43,7 +44,7 @@ def advise(
     span = f"from {ks[0]} to {ks[-1]}"
     clear = sorted((k for k in bends if bends[k] > _LEAST_BEND), key=lambda k: -bends[k])
     elbow = next((k for k in clear if k in ks), None)
-    best = next((k for k in clear if crowding(k) < _MOST_CROWDING), None)
+    best = next((k for k in clear if crowding(k) < _most_crowding(k, n_rows)), None)
     if best is not None and best in ks:
         reason = (
             "the error falls steeply up to there and slowly after, and rows thin out between the clusters"
@@ -81,6 +82,11 @@ def _slopes(errors: Mapping[int, float], n_rows: int) -> dict[int, float]:
 def _chance(k: int, n_rows: int) -> float:
     """By what factor chance alone steepens the curve, where clusters have few rows."""
     return 1 + _CHANCE_ROWS * k / n_rows
+
+
+def _most_crowding(k: int, n_rows: int) -> float:
+    """Less where clusters have few rows, as k-means then finds the gaps that chance leaves."""
+    return _MOST_CROWDING / (1 + _CHANCE_GAPS * (k / n_rows) ** 0.5)
 
 
 def _bends(slopes: Mapping[int, float], n_rows: int) -> dict[int, float]:
