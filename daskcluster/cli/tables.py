@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from daskcluster.pipeline.records import Quantiles, Summary
 
 SHOWN_CLUSTERS = 20
-# The columns of the input are compared across this many clusters at most; beyond it no terminal is wide enough.
+# The input's columns are compared across this many clusters at most; for more, no terminal is wide enough.
 COMPARED_CLUSTERS = 8
 MOST_RANGES, MOST_DESCRIBED = 8, 20
 _NOTABLE_GAP = 0.1  # between two clusters' shares of a category
@@ -49,9 +49,7 @@ def column_tables(summary: "Summary") -> Iterator[Table]:
         return
     described, quantiles = summary.get("described", {}), summary.get("quantiles", {})
     ranges = [
-        [name, *(_range(by_id[id]) for id in ids)]
-        for name, by_id in quantiles.items()
-        if name not in described
+        [name, *_ranges([*by_id.values()])] for name, by_id in quantiles.items() if name not in described
     ]
     if 0 < len(ranges) <= MOST_RANGES:
         yield _side_by_side("median, 5% to 95%", ids, ranges)
@@ -73,13 +71,20 @@ def _side_by_side(title: str, ids: list[str], rows: list[list[str]]) -> Table:
     return table
 
 
-def _range(found: "Quantiles | None") -> str:
-    if found is None:
-        return ""
-    low, median, high = found["p5"], found["median"], found["p95"]
-    whole = all(value == round(value) for value in (low, median, high))
-    resolution = max((high - low) / 3, 10 * whole)
-    return f"{number(median, resolution)}\n{number(low, resolution)} to {number(high, resolution)}"
+def _ranges(clusters: "list[Quantiles | None]") -> list[str]:
+    """Each cluster's median above its range, all with the digits that the narrowest range makes worth it."""
+    found = [(each["p5"], each["median"], each["p95"]) for each in clusters if each]
+    resolution = min((high - low for low, _, high in found if high > low), default=0) / 3
+    if all(low == round(low) and high == round(high) for low, _, high in found):
+        resolution = max(resolution, 10)
+    return [
+        "{}\n{} to {}".format(
+            *(number(value, resolution) for value in (each["median"], each["p5"], each["p95"]))
+        )
+        if each
+        else ""
+        for each in clusters
+    ]
 
 
 def _described_row(summary: "Summary", name: str, ids: list[str]) -> list[str] | None:

@@ -35,7 +35,7 @@ _SAMPLE_SEED = 0
 _PROBE_ROWS = 1024  # of a batch, enough to tell that a column holds free text or no numbers
 _MOST_DEFAULT_COLUMNS = 50
 _MOST_CATEGORIES, _MOST_DEFAULT_CATEGORIES = 500, 50
-_QUANTIFIED = ("number", "ordinal", "latitude", "longitude")
+_QUANTIFIED = ("number", "ordinal")
 
 
 class Described(NamedTuple):
@@ -124,7 +124,7 @@ class Describer:
         described: Described,
         previous: TableModel | None = None,
     ) -> "Describer":
-        """The clusters' `sizes` need only be about in proportion. `previous` labels the rows too, if it can."""
+        """`sizes` need only be roughly in proportion. `previous` labels the rows too, if it can."""
         k, n, shares = len(ids), data.n_fitted, sizes / sizes.sum()
         width = len(described.names) + sum(kind in _QUANTIFIED for kind in space.kinds)
         wanted = n if n <= _SAMPLE_ROWS else max(_SAMPLE_ROWS / k, _FEWEST_ROWS_PER_CLUSTER)
@@ -204,7 +204,7 @@ class Describer:
         return Totals(reduce(Digest.merge, digests), sample, merged, sum(relabelled))
 
     def profiles(self, totals: Totals) -> list[ColumnProfile]:
-        """The clustered columns in their order, and then the others, the most telling first."""
+        """The clustered columns in their order, and then the others."""
         space, digest = self.space, totals.digest
         means, profiles = digest.input_means(space), list[ColumnProfile]()
         sampled = iter(totals.sample.values.T)
@@ -217,12 +217,19 @@ class Describer:
                 profiles.append(
                     NumberProfile.of(name, True, means[:, feature], sample, space.levels.get(name, ()))
                 )
+            elif kind == "flag":
+                weights = np.clip(means[:-1, feature], 0, 1) * digest.weights
+                value = name.removeprefix(f"{column}=") if name != column else "yes"
+                categories[column] = {
+                    value: weights,
+                    "no" if value == "yes" else f"not {value}": digest.weights - weights,
+                }
             elif kind == "category":
                 weights = np.clip(means[:-1, feature], 0, 1) * digest.weights
                 categories.setdefault(column, {})[name.removeprefix(f"{column}=")] = weights
         profiles += [CategoryProfile.of(column, True, weights) for column, weights in categories.items()]
         others = (self._profile(name, tally, totals.sample) for name, tally in totals.tallies.items())
-        return profiles + sorted(filter(None, others), key=lambda profile: -profile.separation)
+        return profiles + sorted(filter(None, others), key=_reading_order)
 
     @property
     def _quantified(self) -> np.ndarray:
@@ -280,6 +287,11 @@ class Describer:
             category = shown.setdefault(category_key(spelling), spelling)
             weights[category] = weights.get(category, 0) + spellings[spelling]
         return CategoryProfile.of(name, False, weights)
+
+
+def _reading_order(profile: ColumnProfile) -> tuple[bool, float]:
+    """What one figure tells, as an outcome usually does, comes first; and then by how much clusters differ."""
+    return isinstance(profile, CategoryProfile) and len(profile.categories) > 2, -profile.separation
 
 
 def _count(mask: np.ndarray | None) -> int:

@@ -47,9 +47,14 @@ class Contrast:
         rounding = 1e-12 * abs(overall) + 1e-5 * abs(digest.moments.shifts).max(axis=0)
         varies = np.sqrt(total) > rounding
         divisor = np.where(varies, total, np.inf)
-        # A place on the globe is shown on a map; its three features are no traits.
+        # A place on the globe is told as a whole, not by its three features.
         told = ~np.isin(space.kinds, ("latitude", "longitude", "depth"))
         in_units = digest.input_means(space)
+        # A compressed feature is high or low by the mean that is shown, which is that in the input's units.
+        for features, curve in space.curves:
+            if space.kinds[features.start] == "number":
+                encoded = curve.encode(in_units[:, features]) / space.scale[features]
+                offsets[:, features] = encoded[:-1] - encoded[-1]
         return cls(
             space,
             in_units[:-1],
@@ -63,7 +68,7 @@ class Contrast:
     def traits(self, cluster: int) -> list[Trait]:
         scores = self.scores[cluster]
         strongest = np.argsort(-abs(scores), kind="stable")[:TRAITS_PER_CLUSTER]
-        return [
+        return self._place(cluster) + [
             Trait(
                 self._word(cluster, feature),
                 self.space.names[feature],
@@ -80,6 +85,14 @@ class Contrast:
         if self.space.kinds[feature] in ("category", "flag"):
             return f"{abs(value):.0%}"
         return number(value, self.resolutions[feature])
+
+    def _place(self, cluster: int) -> list[Trait]:
+        kinds = self.space.kinds
+        if "latitude" not in kinds:
+            return []
+        north, east = (self.means[cluster, kinds.index(kind)] for kind in ("latitude", "longitude"))
+        place = f"{abs(north):.2f}°{'N' if north >= 0 else 'S'} {abs(east):.2f}°{'E' if east >= 0 else 'W'}"
+        return [Trait("around", place, "", "", False)]
 
     def _word(self, cluster: int, feature: int) -> str:
         score, mean = self.scores[cluster, feature], self.means[cluster, feature]

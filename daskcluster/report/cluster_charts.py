@@ -92,7 +92,7 @@ def series_charts(result: Content, contrast: Contrast, shown: Sequence[int]) -> 
             }
             for cluster in shown
         ]
-        along = axis(type="category", showgrid=False, nticks=24)
+        along = axis(type="category", showgrid=False)
         charts.append(
             (
                 f"{names[0]} to {names[-1]}",

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from daskcluster.options.declaration import Options, choice, option
-from daskcluster.options.parsers import amount, names, text, texts
+from daskcluster.options.parsers import amount, named_values, names, text, texts
 
 Scale = Literal["auto", "standard", "robust", "none"]
 Missing = Literal["mean", "drop", "error"]
@@ -25,25 +25,10 @@ def _two_names(value: object) -> tuple[str, ...]:
     return found
 
 
-def _by_column(value: object, expected: str) -> dict[str, object]:
-    """A dict, a list of pairs, or entries of the form COLUMN=VALUE."""
-    entries = (
-        value.items()
-        if isinstance(value, Mapping)
-        else value
-        if isinstance(value, list | tuple)
-        else names(value)
-    )
-    pairs = [entry.split("=", 1) if isinstance(entry, str) else entry for entry in entries]
-    if not all(isinstance(pair, list | tuple) and len(pair) == 2 and pair[0] != "" for pair in pairs):
-        raise ValueError(expected)
-    return {str(column).strip(): setting for column, setting in pairs}
-
-
 def _orders(value: object) -> tuple[tuple[str, tuple[str, ...]], ...]:
     expected = "a column with two or more different words, lowest first, as in size=small<medium<large"
     orders = []
-    for column, words in _by_column(value, expected).items():
+    for column, words in named_values(value, expected).items():
         # A "<" with no word before it starts a word, as in <18<18-64<65+.
         listed = re.findall(r"\s*(<?[^<]+)<?", words) if isinstance(words, str) else texts(words)
         levels = tuple(word.strip() for word in listed)
@@ -56,7 +41,7 @@ def _orders(value: object) -> tuple[tuple[str, tuple[str, ...]], ...]:
 def _factors(value: object) -> tuple[tuple[str, float], ...]:
     expected = "columns with factors above 0, as in income=2,age=0.5"
     try:
-        factors = {column: amount(factor) for column, factor in _by_column(value, expected).items()}
+        factors = {column: amount(factor) for column, factor in named_values(value, expected).items()}
     except ValueError:
         raise ValueError(expected) from None
     if not all(0 < factor < math.inf for factor in factors.values()):
