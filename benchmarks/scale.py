@@ -23,6 +23,7 @@ from benchmarks.datasets import describe, mixture
 from benchmarks.harness import Table, local_cluster, timed
 
 SMALL_CLUSTER = ["--workers", "2", "--memory-limit", "1GB"]
+MOST_READINGS = 3  # the scan, one round and the labels
 
 
 def _part(n_rows: int, n_features: int, number: int) -> pa.Table:
@@ -40,7 +41,7 @@ def _write(folder: str, n_files: int, n_rows: int, n_features: int = 16) -> str:
 
 
 def _fit(table: Table, title: str, inputs: list[Path], *options: str) -> float:
-    """Run the command, and watch its processes' memory and reading."""
+    """Run the command, and watch its processes' memory. Returns how many times it read its input."""
     command = [*COMMAND, "fit", *map(str, inputs), "-o", "result", *options]
     peaks: dict[int, int] = {}
     read: dict[int, int] = {}
@@ -60,7 +61,7 @@ def _fit(table: Table, title: str, inputs: list[Path], *options: str) -> float:
     passes = sum(read[pid] for pid in peaks or [client.pid]) / sum(file.stat().st_size for file in inputs)
     table.row(title, seconds, passes, on_client, max(workers, default=None), len(workers))
     shutil.rmtree("result")
-    return seconds
+    return passes
 
 
 def _files(folder: str) -> list[Path]:
@@ -72,7 +73,8 @@ def _out_of_core(table: Table) -> None:
     fit = partial(_fit, table)
     fit("1M x 16, k=32", files[:1], "-k", "32", *SMALL_CLUSTER)
     fit("10M x 16, k=32", files[:10], "-k", "32", *SMALL_CLUSTER)
-    fit("100M x 16, k=32", files, "-k", "32", *SMALL_CLUSTER)
+    readings = fit("100M x 16, k=32", files, "-k", "32", *SMALL_CLUSTER)
+    assert readings < MOST_READINGS + 0.5, "the default fit has gained a reading"
     fit("the same, with no workers", files, "-k", "32")
     for algorithm in (
         "lloyd --max-iter 3",

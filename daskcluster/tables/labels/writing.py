@@ -1,13 +1,15 @@
 """Labelling every row and writing it beside its own columns, in one pass on the workers."""
 
 import shutil
+import uuid
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import IO, Any, NamedTuple
+from typing import IO, Any, NamedTuple, cast
 
 import pyarrow as pa
+from dask.delayed import Delayed, delayed
 from fsspec import AbstractFileSystem
 
 from daskcluster.engine.scheduling import compute
@@ -38,7 +40,8 @@ from daskcluster.tables.labels.options import FORMATS, LabelOptions
 from daskcluster.tables.names import find_columns
 from daskcluster.tables.passes.chunks import Reading
 from daskcluster.tables.passes.dataset import Dataset, needed_schema
-from daskcluster.tables.sources.table import Part
+from daskcluster.tables.passes.keeping import held_here
+from daskcluster.tables.sources.table import Part, PendingPart
 from daskcluster.tables.tasks import merged, over_parts, tasks
 from daskcluster.wording import counted, free_name, mention
 
@@ -157,6 +160,9 @@ def _clear(data: Dataset, fs: AbstractFileSystem, root: str) -> None:
 def _write(data: Dataset, plan: _Plan, root: str) -> _Done:
     fs, target = plan.fs, f"{root}/labels.{plan.format}"
     shares = places(data)
+    if plan.format == "csv" and len(shares) > 1 and held_here(data.table):
+        with atomic_write(fs, target) as file:
+            return _write_in_turn(file, shares, plan)
     folder = root if len(shares) == 1 else target if plan.format == "parquet" else f"{root}/{_CSV_PARTS}"
     paths = (
         [target] if len(shares) == 1 else [f"{folder}/part-{i:07}.{plan.format}" for i in range(len(shares))]
@@ -187,14 +193,47 @@ def _join(merge: Callable[[list[Any]], Any] | None, parts: list[_Done]) -> _Done
     return _Done(merge_digests(merge, [part.digests for part in parts]), sum(part.escaped for part in parts))
 
 
+def _write_in_turn(file: IO[bytes], shares: list[tuple[Part | PendingPart, Place]], plan: _Plan) -> _Done:
+    """Threads make the parts' CSV and append it in order, which spares joining files afterwards."""
+    done: Delayed | _Done = _Done([], 0)
+    append = delayed(partial(_append, file, plan.merge), name=f"append-{uuid.uuid4().hex}")
+    for rendered in over_parts("label", [(part, partial(_render, place)) for part, place in shares], plan):
+        done = append(done, rendered)
+    return cast(_Done, compute(done)[0])
+
+
+def _render(place: Place, part: Part, plan: _Plan) -> tuple[list[bytes], _Done]:
+    pieces: list[bytes] = []
+    return pieces, _write_batches(partial(_write_csv, pieces.append, plan), place, part, plan)
+
+
+def _append(
+    file: IO[bytes],
+    merge: Callable[[list[Any]], Any] | None,
+    done: _Done,
+    rendered: tuple[list[bytes], _Done],
+) -> _Done:
+    for piece in rendered[0]:
+        file.write(piece)
+    return _join(merge, [done, rendered[1]])
+
+
 def _write_part(path: str, place: Place, part: Part, plan: _Plan) -> _Done:
+    with atomic_write(plan.fs, path) as file:
+        if plan.format == "csv":
+            return _write_batches(partial(_write_csv, file.write, plan), place, part, plan)
+        with _parquet_writer(file, plan) as write:
+            return _write_batches(write, place, part, plan)
+
+
+def _write_batches(write: Callable[[LabelledBatch], int], place: Place, part: Part, plan: _Plan) -> _Done:
+    """`write` tells how many of a batch's cells it escaped."""
     digests: list[Any] = []
-    writer, escaped = _csv_writer if plan.format == "csv" else _parquet_writer, 0
-    with atomic_write(plan.fs, path) as file, writer(file, plan) as write:
-        for batch in label_part(part, place, plan.read, plan.reading, plan.label):
-            escaped += write(batch)
-            if plan.digest and len(batch.values):
-                digests = merge_digests(plan.merge, [digests, [plan.digest(batch.labelled_only())]])
+    escaped = 0
+    for batch in label_part(part, place, plan.read, plan.reading, plan.label):
+        escaped += write(batch)
+        if plan.digest and len(batch.values):
+            digests = merge_digests(plan.merge, [digests, [plan.digest(batch.labelled_only())]])
     return _Done(digests, escaped)
 
 
@@ -206,24 +245,19 @@ def _beside(batch: LabelledBatch, plan: _Plan, own: Callable[[pa.Field], pa.Arra
     return pa.Table.from_arrays([*map(own, list(plan.written)[: -len(ours)]), *ours], schema=plan.written)
 
 
-@contextmanager
-def _csv_writer(file: IO[bytes], plan: _Plan) -> Iterator[Callable[[LabelledBatch], int]]:
-    """Gives a function that writes a batch, and tells how many of its cells it escaped."""
+def _write_csv(write: Callable[[bytes], object], plan: _Plan, batch: LabelledBatch) -> int:
+    def own(field: pa.Field) -> pa.Array:
+        """The numbers that are clustered get decimal points; all else stays as it is."""
+        column, mark = batch.rows[field.name], plan.reading.notations.get(field.name)
+        if mark not in (".", ",") or field.name in plan.plain or not is_text(column.type):
+            return column
+        return with_decimal_points(plain_array(column), mark)
 
-    def write(batch: LabelledBatch) -> int:
-        def own(field: pa.Field) -> pa.Array:
-            column, mark = batch.rows[field.name], plan.reading.notations.get(field.name)
-            if mark not in (".", ",") or field.name in plan.plain or not is_text(column.type):
-                return column
-            return with_decimal_points(plain_array(column), mark)
-
-        rows = _beside(batch, plan, own)
-        pieces = [*([] if batch.start else [csv_header(rows.column_names)]), csv_rows(rows, plan.plain)]
-        for piece in pieces:
-            file.write(piece.content)
-        return sum(piece.escaped for piece in pieces)
-
-    yield write
+    rows = _beside(batch, plan, own)
+    pieces = [*([] if batch.start else [csv_header(rows.column_names)]), csv_rows(rows, plan.plain)]
+    for piece in pieces:
+        write(piece.content)
+    return sum(piece.escaped for piece in pieces)
 
 
 @contextmanager

@@ -15,6 +15,7 @@ from operator import getitem
 from typing import ClassVar, TypeVar, cast
 
 import dask
+import dask.threaded
 import pyarrow as pa
 from dask.delayed import Delayed, delayed
 
@@ -126,6 +127,12 @@ class _Spooled(Part):
     def __reduce__(self) -> tuple[type[Part], tuple[object]]:
         """Another process cannot reach the file, so it gets the input's own part."""
         return Part, (self.pieces,)
+
+
+def held_here(table: Table) -> bool:
+    """Whether all of the table is kept in this process, whose threads will do the work."""
+    on_threads = active_scheduler()[0] is dask.threaded.get
+    return on_threads and all(isinstance(part, _InMemory) for part in table.readable)
 
 
 def _bytes(batch: Batch) -> int:

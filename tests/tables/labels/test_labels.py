@@ -189,14 +189,14 @@ def test_a_worker_that_dies_while_writing_leaves_no_trace(long_table, save, load
     assert len(os.listdir(tmp_path / "out" / written.name)) == len(data.table.parts)
 
 
-@pytest.mark.parametrize("format", ["csv", "parquet"])
+@pytest.mark.parametrize(("format", "kept"), [("csv", True), ("csv", False), ("parquet", True)])
 def test_a_full_disk_is_named_and_leaves_no_labels(
-    format, long_table, save, load, label, tmp_path, small_parts, monkeypatch
+    format, kept, long_table, save, load, label, tmp_path, small_parts, monkeypatch
 ):
-    data = load(save(long_table)).data
+    data = load(save(long_table), kept=kept).data
 
     def write(file, content):
-        if "part-0000002" in file.path:
+        if "part-0000002" in file.path or file.f.tell() > 20_000:
             raise OSError(errno.ENOSPC, "No space left on device")
         return file.f.write(content)
 

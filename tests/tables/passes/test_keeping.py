@@ -6,9 +6,12 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from daskcluster import fit_table
+from daskcluster.algorithms.kmeans import auto
+from daskcluster.engine import placement
 from daskcluster.tables.labels.writing import write_labels
-from daskcluster.tables.passes import keeping
-from daskcluster.tables.sources.formats import text
+from daskcluster.tables.passes import keeping, sampling
+from daskcluster.tables.sources.formats import parquet, text
 
 
 @pytest.fixture
@@ -60,3 +63,23 @@ def test_workers_keep_parts_until_they_are_released(
             break
         time.sleep(0.01)
     assert not keys & client.who_has().keys()
+
+
+def test_a_large_table_is_read_three_times_for_the_same_labels(save, tmp_path, small_parts, monkeypatch):
+    values = np.random.default_rng(0).normal(size=(6000, 2)) + np.arange(6000)[:, None] % 3 * 4
+    path = save(pd.DataFrame(values, columns=["a", "b"]), "t.parquet", row_group_size=300)
+    monkeypatch.setattr(auto, "HUGE_VALUES", 1000)
+    monkeypatch.setattr(sampling, "_MOST_ROWS", 1000)
+    in_memory = fit_table(path, 3, sample_size=500, seed=4)
+    labels = in_memory.labels
+    monkeypatch.setattr(keeping, "_MEMORY_SHARE", 0)
+    monkeypatch.setattr(placement, "_MEMORY_SHARE", 0)
+    read, groups = parquet.RowGroups.read, []
+    monkeypatch.setattr(parquet.RowGroups, "read", lambda *args: groups.append(args[0].groups) or read(*args))
+    streamed = fit_table(path, 3, sample_size=500, seed=4)
+    assert set(Counter(groups).values()) == {3}
+    np.testing.assert_array_equal(streamed.model.cluster_centers_, in_memory.model.cluster_centers_)
+    np.testing.assert_array_equal(streamed.labels, labels)
+    standard = (values - values.mean(axis=0)) / values.std(axis=0)
+    centers = (streamed.model.cluster_centers_ - values.mean(axis=0)) / values.std(axis=0)
+    assert streamed.summary["inertia"] == pytest.approx(np.square(standard - centers[labels]).sum())
