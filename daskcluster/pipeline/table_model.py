@@ -15,10 +15,12 @@ from daskcluster.errors import InputError
 from daskcluster.profiles.space import Kind, Space
 from daskcluster.sql.dialects import Dialect
 from daskcluster.storage.model_file import pack, require, unpacked
+from daskcluster.tables.cells.notation import Notation
 from daskcluster.tables.features.encoding import Features
 from daskcluster.tables.features.kinds import Category, Coordinates, Ordinal
 from daskcluster.tables.labels.labelling import NO_CLUSTER
 from daskcluster.tables.passes.chunks import transform
+from daskcluster.tables.passes.lazy_notations import lazy_notations
 from daskcluster.tables.sources.frames import as_arrow
 from daskcluster.wording import counted
 
@@ -112,9 +114,13 @@ class TableModel:
         index. Columns are found by name; only a model of vectors also takes a plain array.
         """
         if is_lazy(rows):
-            return map_chunks(partial(TableModel._predict_chunk, self), rows)
+            notations = lazy_notations(rows, self.features) if hasattr(rows, "columns") else {}
+            return map_chunks(partial(TableModel._predict_chunk, self, notations), rows)
+        return self._predict_chunk({}, rows)
+
+    def _predict_chunk(self, notations: dict[str, Notation], rows: Any, _start: int = 0) -> np.ndarray:
         table = self._as_table(rows)
-        values, _, kept = transform(table, self.features)
+        values, _, kept = transform(table, self.features, notations)
         labels = np.full(table.num_rows, NO_CLUSTER, np.int32)
         if len(values):
             labels[slice(None) if kept is None else kept] = self.baseline.ids[self.model.predict(values)]
@@ -128,9 +134,6 @@ class TableModel:
         from daskcluster.sql.query import labelling_query
 
         return labelling_query(self.model, self.features, self.baseline.ids, table, dialect, self.names)
-
-    def _predict_chunk(self, rows: Any, _start: int) -> np.ndarray:
-        return self.predict(rows)
 
     def _as_table(self, rows: Any) -> "pa.Table":
         if hasattr(type(rows), "columns"):  # Of a lazy Polars frame itself, that would warn.

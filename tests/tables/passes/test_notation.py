@@ -1,3 +1,4 @@
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
@@ -73,3 +74,5 @@ def test_new_rows_have_their_own_mark(save):
     result = fit_table(save("x;y\n1,5;a\n2,5;b\n900,5;c\n901,5;d\n1.000;e\n"), 2)
     assert result.predict(pd.DataFrame({"x": ["1.000", "900.5"]})).tolist() == [1, 0]
     assert result.predict(pd.DataFrame({"x": ["1.000", "2,5"]})).tolist() == [0, 1]
+    lazy = dd.from_pandas(pd.DataFrame({"x": ["1.000", "2,5"]}), npartitions=2)
+    assert result.predict(lazy).compute().tolist() == [0, 1]
