@@ -173,6 +173,8 @@ def _drain(
                 break
             mass, b = min(flow.excess[source], -flow.excess[target]), target
             while b != source:
+                while parents[b] != source and _same_row(flow, parents[parents[b]], parents[b], b):
+                    parents[b] = parents[parents[b]]
                 mass, b = min(mass, _capacity(flow, parents[b], b)), parents[b]
             flow.excess[source] -= mass
             flow.excess[target] += mass
@@ -217,6 +219,17 @@ def _shortest_path(
         if done[b]:
             flow.prices[b] += lengths[a] - lengths[b]
     return a
+
+
+@helper
+def _same_row(flow: Flow, a: int, b: int, c: int) -> bool:
+    """Whether one row would go from a to b, and from b to c. It must then go straight, which costs the same.
+
+    Else a sliver of it in b would limit each move, and be replaced by that very move, without end.
+    """
+    if max(a, b, c) == flow.heads.size:
+        return False
+    return flow.pieces[flow.movers[a, b]].row == flow.pieces[flow.movers[b, c]].row
 
 
 @helper

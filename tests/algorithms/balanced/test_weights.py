@@ -9,8 +9,10 @@ from daskcluster import InputError
 from daskcluster.algorithms.balanced.fit import fit_balanced
 from daskcluster.algorithms.balanced.loads import whole_rows
 from daskcluster.algorithms.balanced.settings import BalancedSettings
+from daskcluster.engine.blocks import as_block
 from daskcluster.engine.inputs.source import as_source
 from daskcluster.engine.rows import open_rows
+from daskcluster.kernels.transport import cheapest, transport
 
 
 def fit(X, weights, k, metric="euclidean", **options):
@@ -81,3 +83,17 @@ def test_a_row_heavier_than_a_share_leaves_no_cluster_empty(blobs):
 def test_impossible_bounds_are_refused(blobs, options, message):
     with pytest.raises(InputError, match=message):
         fit(blobs(90), np.full(90, 0.5), 3, **options)
+
+
+def test_a_row_split_three_ways_does_not_move_in_slivers():
+    # A few rows of very unequal mass must each be shared among several clusters.
+    for seed in range(40):
+        random = np.random.default_rng(seed)
+        X, masses = random.normal(size=(12, 2)), random.integers(1, 2**40, 12) >> random.integers(36, size=12)
+        costs = as_block(X).costs(random.normal(size=(6, 2)), np.zeros(12))
+        labels = cheapest(costs, np.zeros(6))[0]
+        order, total = np.argsort(labels, kind="stable"), int(masses.sum())
+        sizes = np.bincount(labels, masses, 6).astype(np.int64)
+        costs, bounds = as_block(X[order]).costs(costs.centers, costs.tilts), (total // 6, total // 6 + 1)
+        flow = transport(costs, np.zeros(6), labels[order], np.zeros(12), masses[order], sizes, bounds)
+        assert not flow.excess.any() and len(flow.pieces) < 300
