@@ -6,7 +6,9 @@ import sys
 
 from benchmarks import page
 
-SUITES = "lloyd default cluster classic structure predict command memory wide interfaces scale"
+SUITES = (
+    "lloyd default cluster classic structure predict command memory wide large_k mixture interfaces scale"
+)
 
 
 def _run(suite: str) -> str:

@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import shutil
 from pathlib import Path
 
 import pandas as pd
@@ -48,6 +49,18 @@ def test_the_readmes_commands(readers_files):
     for arguments in calls:
         assert CliRunner().invoke(commands, arguments).exit_code == 0
         assert Path(arguments[arguments.index("-o") + 1], "summary.json").exists()
+
+
+def test_the_tutorial_prints_what_it_shows(data_folder, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.copy(data_folder / "tables/telco.csv", tmp_path)
+    page, printed = ROOT / "docs/tutorial.md", ""
+    for code in blocks(page, "sh"):
+        result = CliRunner().invoke(commands, shlex.split(code.replace("\\\n", " "))[1:])
+        assert result.exit_code == 0, result.output
+        printed += " ".join(result.stdout.split())
+    for line in re.findall(r"^ +Churn=.*|^ +\d +[\d,]+ +\S+%", "".join(blocks(page, "text")), re.MULTILINE):
+        assert " ".join(line.split()) in printed
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -290,7 +290,7 @@ class Describer:
 
 
 def _reading_order(profile: ColumnProfile) -> tuple[bool, float]:
-    """What one figure tells, as an outcome usually does, comes first; and then by how much clusters differ."""
+    """What one figure tells comes first, as outcomes are such; then by how much the clusters differ."""
     return isinstance(profile, CategoryProfile) and len(profile.categories) > 2, -profile.separation
 
 
