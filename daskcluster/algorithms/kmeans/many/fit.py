@@ -30,7 +30,7 @@ def many_centers(rows: Rows, start: np.ndarray | None, run: Run) -> np.ndarray:
         if size * d > (HUGE_VALUES if size == rows.n_rows else _GATHERED_VALUES):
             return search_regions(rows, size, start, run)
     sample = rows.whole() if rows.n_rows <= size else gather_coreset(rows, size, _ROUGH_CENTERS, run)
-    centers = search_many(sample, start, run, n_threads())
+    centers, _ = search_many(sample, start, run, n_threads())
     return centers if start is None else min(start, centers, key=sample.error)
 
 

@@ -54,6 +54,10 @@ class Partition:
         """In the frame's units, as gains are."""
         return float(self.clusters.squares.sum())
 
+    def suggest(self, labels: np.ndarray) -> None:
+        """Put a cluster on each row's list, ahead of the first sweep."""
+        self._members.lists[:, 0] = labels
+
     def sweep(self, budget: int = 0) -> float:
         """Let each row move within its list, after a probe of `budget` more centers. Returns the gain."""
         gain, (labels, lists, _) = 0.0, self._members

@@ -47,39 +47,55 @@ class _Dealt(NamedTuple):
     squares: np.ndarray
 
 
+class _Found(NamedTuple):
+    """Centers, and for each row of a search the one that it ended with."""
+
+    centers: np.ndarray
+    labels: np.ndarray
+    squares: np.ndarray
+
+
 def search_regions(rows: Rows, size: int, start: np.ndarray | None, run: Run) -> np.ndarray:
-    """Centers for about `size` of the rows, of which this process holds only the positions."""
+    """Centers for about `size` of the rows, of which this process holds only the positions and labels."""
     k = run.settings.n_clusters
     count = min(max(-(-size * rows.n_features // _REGION_VALUES), _FEWEST_REGIONS), k)
     n_rough = min(_ROUGH_PER_REGION * count, k)
     few = gather_coreset(rows, _ROWS_PER_ROUGH * n_rough, n_rough, run)
-    rough = _search_alone(few, n_rough, None, run.seed("rough"))
+    rough = _search_alone(few, n_rough, run.seed("rough")).centers
     importance = Importance.estimate(few, *few.assign(rough), n_rough)
     sampling = (
-        None if rows.survey.n_weighted <= size else _Sampling(rough, importance, size, run.seed("regions"))
+        _Sampling(rough, importance, size, run.seed("regions")) if rows.survey.n_weighted > size else None
     )
-    first = {
-        "centers": rough if start is None else start,
-        "round": np.array(0 if start is None else 1),
-        "error": np.array(np.inf),
-    }
-    state = run.monitor.load("regions") or first
-    while (number := int(state["round"])) < _MOST_ROUNDS and not (number and run.deadline.passed):
-        run.monitor.report("search", number + 1)
-        random, centers = run.random(f"round {number}"), state["centers"]
-        lookup = Lookup.of(centers, rows.geometry, rows.survey.largest[:-1].max(), random)
-        parts = rows.map_reduce(_deal, lookup, centers, sampling)
-        dealt = _Dealt(*map(np.concatenate, zip(*parts, strict=True)))
-        dealt = _Dealt(*(column[np.argsort(dealt.positions, kind="stable")] for column in dealt))
-        error = (dealt.weights * dealt.squares).sum() if number else np.inf
-        if number and state["error"] <= (1 + _SETTLED) * error:
-            break
-        regions = _cut(centers, count, random)
-        centers = _search_each(rows, dealt, regions, centers if number else None, k, random)
-        run.monitor.save(
-            "regions", state := {"centers": centers, "round": np.array(number + 1), "error": np.array(error)}
-        )
-    return state["centers"]
+
+    found, errors = _Found(rough if start is None else start, np.zeros(1, np.int32), np.array([np.inf])), []
+    if state := run.monitor.load("regions"):
+        found, errors = _Found(*(state[name] for name in _Found._fields)), list(state["errors"])
+    while _go_on(errors, run):
+        run.monitor.report("search", len(errors) + 1)
+        random, fresh = run.random(f"round {len(errors)}"), start is None and not errors
+        dealt = _deal_all(rows, found, sampling, random)
+        regions = _cut(found.centers, count, random)
+        found = _search_each(rows, dealt, regions, None if fresh else found.centers, k, random)
+        errors.append(np.sum(dealt.weights * found.squares, where=found.squares < np.inf))
+        run.monitor.save("regions", found._asdict() | {"errors": np.array(errors)})
+    return found.centers
+
+
+def _go_on(errors: list[float], run: Run) -> bool:
+    settled = len(errors) > 1 and errors[-2] <= (1 + _SETTLED) * errors[-1]
+    return not errors or not (settled or len(errors) >= _MOST_ROUNDS or run.deadline.passed)
+
+
+def _deal_all(rows: Rows, found: _Found, sampling: _Sampling | None, random: np.random.Generator) -> _Dealt:
+    """One pass. A probe can miss, so a row keeps its last center unless a nearer one is found."""
+    lookup = Lookup.of(found.centers, rows.geometry, rows.survey.largest[:-1].max(), random)
+    columns = list(
+        map(np.concatenate, zip(*rows.map_reduce(_deal, lookup, found.centers, sampling), strict=True))
+    )
+    order = np.argsort(columns[0], kind="stable")
+    dealt = _Dealt(*(column[order] for column in columns))
+    labels = np.where(found.squares <= dealt.squares, found.labels, dealt.labels)
+    return dealt._replace(labels=labels, squares=np.minimum(found.squares, dealt.squares))
 
 
 def _deal(block: Block, lookup: Lookup, centers: np.ndarray, sampling: _Sampling | None) -> list[_Dealt]:
@@ -114,29 +130,33 @@ def _search_each(
     start: np.ndarray | None,
     k: int,
     random: np.random.Generator,
-) -> np.ndarray:
+) -> _Found:
     """One round: improve each region's centers of `start`, or else share out k new ones."""
     homes, count = regions[dealt.labels], regions.max() + 1
     sizes = np.bincount(homes, minlength=count)
     members = np.split(np.argsort(homes, kind="stable"), np.cumsum(sizes)[:-1])
-    errors = np.bincount(homes, dealt.weights * dealt.squares, count)
-    quotas = _quotas(errors, sizes, k) if start is None else np.bincount(regions)
-    tasks, active = [], np.flatnonzero(sizes * quotas)
-    for region in active:
-        some, weights = members[region], dealt.weights[members[region]]
-        if len(some) > (most := max(_OVERFULL * len(homes) // count, 2 * quotas[region])):
-            some, weights = _thinned(some, weights, dealt.squares[some], most, random)
-        own = None if start is None else start[regions == region]
-        tasks.append(
-            Selected(dealt.positions[some], weights, (int(quotas[region]), own, random.integers(2**63)))
-        )
-    found = rows.map_selections(_search_alone, tasks)
     if start is None:
-        return np.resize(np.concatenate(found), (k, rows.n_features))
-    centers = start.copy()
-    for region, better in zip(active, found, strict=True):
-        centers[regions == region] = better
-    return centers
+        quotas = _quotas(np.bincount(homes, dealt.weights * dealt.squares, count), sizes, k)
+        regions = np.repeat(np.arange(count), quotas)
+    tasks, places = [], []
+    for region in np.flatnonzero(sizes):
+        some, weights, own = (
+            members[region],
+            dealt.weights[members[region]],
+            np.flatnonzero(regions == region),
+        )
+        if len(some) > (most := max(_OVERFULL * len(homes) // count, 2 * len(own))):
+            some, weights = _thinned(some, weights, dealt.squares[some], most, random)
+        known = () if start is None else (start[own], np.searchsorted(own, dealt.labels[some]))
+        tasks.append(
+            Selected(dealt.positions[some], weights, (len(own), int(random.integers(2**63)), *known))
+        )
+        places.append((own, some))
+    centers = np.empty((len(regions), rows.n_features)) if start is None else start.copy()
+    labels, squares = np.zeros(len(homes), np.int32), np.full(len(homes), np.inf)
+    for (own, some), found in zip(places, rows.map_selections(_search_alone, tasks), strict=True):
+        centers[own], labels[some], squares[some] = found.centers, own[found.labels], found.squares
+    return _Found(np.resize(centers, (k, rows.n_features)), labels, squares)
 
 
 def _quotas(errors: np.ndarray, sizes: np.ndarray, k: int) -> np.ndarray:
@@ -158,5 +178,8 @@ def _thinned(
     return some[kept], weights[kept] / chances[kept]
 
 
-def _search_alone(block: Block, k: int, start: np.ndarray | None, seed: int) -> np.ndarray:
-    return search_many(block, start, Run(KMeansSettings(n_clusters=k, seed=int(seed))), threads=1)
+def _search_alone(
+    block: Block, k: int, seed: int, start: np.ndarray | None = None, labels: np.ndarray | None = None
+) -> _Found:
+    centers, labels = search_many(block, start, Run(KMeansSettings(n_clusters=k, seed=seed)), 1, labels)
+    return _Found(centers, labels, block.squares(centers, labels))

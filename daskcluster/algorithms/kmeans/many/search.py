@@ -25,23 +25,31 @@ _BLUR, _BLUR_FLOOR = 2.0**-36, 2.0**-100
 _TOLERATED_BLUR = 1e-3  # share of the error
 
 
-def search_many(sample: Block, start: np.ndarray | None, run: Run, threads: int) -> np.ndarray:
-    """Centers for a sample, found from those of `start` or from random rows."""
+def search_many(
+    sample: Block, start: np.ndarray | None, run: Run, threads: int, labels: np.ndarray | None = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Centers for a sample, from those of `start` or from random rows, and a near one for each row.
+
+    `labels` are near centers of `start`, where they are known.
+    """
     k, random = run.settings.n_clusters if start is None else len(start), run.random("search")
     if len(sample) <= k:
-        return np.resize(sample.points(), (k, sample.n_features))
+        return np.resize(sample.points(), (k, sample.n_features)), np.arange(len(sample))
     if not sample.values.flags.c_contiguous:
         sample = as_block(np.ascontiguousarray(sample.values), sample.weights, sample.geometry)
     seeds = _random_rows(sample, k, random) if start is None else start
     frame = frame_for(sample, seeds, sample.magnitudes()[0].max())
     seed_rows = _SEED_ROWS if start is None else len(sample) / k
     partition = Partition(frame, sample.row_weights, seeds, seed_rows, random, threads)
-    partition.sweep(int(probe_budget(k) * (_FIRST_PROBE if start is None else 1)))
+    if labels is not None:
+        partition.suggest(labels)
+    partition.sweep(int(probe_budget(k) * (1 if start is not None and labels is None else _FIRST_PROBE)))
     _improve(partition, probe_budget(k), run)
     means = partition.means()
     if _blurred(sample, frame, partition, means):
-        return search(sample, start, run)
-    return sample.geometry.centers(means, seeds)
+        centers = search(sample, start, run)
+        return centers, sample.nearest(centers)
+    return sample.geometry.centers(means, seeds), partition.labels
 
 
 def _random_rows(sample: Block, k: int, random: np.random.Generator) -> np.ndarray:

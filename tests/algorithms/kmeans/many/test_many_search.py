@@ -14,7 +14,7 @@ from daskcluster.engine.geometry import GEOMETRIES
 
 
 def centers_for(X, k, weights=None, start=None, threads=1):
-    return search_many(as_block(X, weights), start, Run(KMeansSettings(n_clusters=k)), threads)
+    return search_many(as_block(X, weights), start, Run(KMeansSettings(n_clusters=k)), threads)[0]
 
 
 def error(X, centers, weights=1):
