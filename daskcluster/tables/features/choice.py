@@ -13,7 +13,6 @@ from daskcluster.tables.features.checks import check_cells, check_schema
 from daskcluster.tables.features.encoding import Features
 from daskcluster.tables.features.kinds import Category, Coordinates, Feature, Flag, Vector
 from daskcluster.tables.features.options import FeatureOptions, Scale
-from daskcluster.tables.features.preparation import cell_notes
 from daskcluster.tables.features.questions import Questions
 from daskcluster.tables.features.recognition import is_zero_or_one, needs_words_counted, recognize
 from daskcluster.tables.features.request import Request
@@ -66,7 +65,7 @@ def choose_features(
         request.weight_column,
         _precision(kinds, facts.kinds),
     )
-    data = assemble(table, features, facts, cell_notes(features, facts.profiles))
+    data = assemble(table, features, facts)
     if request.missing == "drop" and data.n_fitted < data.n_rows:
         # Which rows are dropped is known only now, and they must not count in the scaling.
         facts = scan_table(table, replace(questions, columns=chosen, only_kept_by=features))
@@ -93,7 +92,7 @@ def apply_features(table: Table, features: Features) -> Dataset:
     facts = scan_table(table, questions)
     for feature in used:
         check_cells(facts, feature, features.missing, fitting=False)
-    return assemble(table, features, facts, cell_notes(features, facts.profiles))
+    return assemble(table, features, facts)
 
 
 def _scan(

@@ -76,8 +76,8 @@ def _treatment(feature: Feature) -> tuple[str, str] | None:
     return None
 
 
-def cell_notes(features: Features, profiles: Mapping[str, ColumnProfile]) -> list[str]:
-    """What a user should know about the cells of these rows."""
+def cell_notes(features: Features, profiles: Mapping[str, ColumnProfile], unlabelled: int) -> list[str]:
+    """What a user should know about the cells of these rows, of which `unlabelled` get no label."""
     own = features.own_names(list(profiles))
     numeric = set(features.numeric_columns)
     notes = [
@@ -87,8 +87,10 @@ def cell_notes(features: Features, profiles: Mapping[str, ColumnProfile]) -> lis
         and (unknown := each.unknown(profiles[own[each.column]].categories or ()))
     ]
     notes += _marker_notes({name: profiles[name] for column, name in own.items() if column in numeric})
-    gaps = [f"{own[column]!r} ({count:,})" for column, count in features.gaps(profiles).items() if count]
-    if gaps and features.missing == "mean" and (len(features.used) > 1 or features.used[0].kind == "vector"):
+    # A row that has no value at all is left out, not filled.
+    filled = {column: count - unlabelled for column, count in features.gaps(profiles).items()}
+    gaps = [f"{own[column]!r} ({count:,})" for column, count in filled.items() if count > 0]
+    if gaps and features.missing == "mean":
         more = f" and {len(gaps) - _MOST_COLUMNS:,} more columns" if len(gaps) > _MOST_COLUMNS else ""
         notes.append(
             f"Filled missing values with the column's mean in {', '.join(gaps[:_MOST_COLUMNS])}{more}."

@@ -83,17 +83,19 @@ class RowBlock(NamedTuple):
 
 def read_blocks(part: Part, begin: int, end: int, schema: pa.Schema, reading: Reading) -> Iterator[RowBlock]:
     """Rows `begin` to `end` of a part with their features, in batches in which both are of bounded size."""
-    for rows, parsed in _slices(part, begin, end, schema, reading):
+    for rows, parsed in _slices(part, begin, end, schema, reading, as_written=True):
         yield RowBlock(rows, parsed, reading.features.transform(parsed))
 
 
 def _slices(
-    part: Part, begin: int, end: int, schema: pa.Schema, reading: Reading
+    part: Part, begin: int, end: int, schema: pa.Schema, reading: Reading, as_written: bool = False
 ) -> Iterator[tuple[pa.Table, pa.Table]]:
+    """Rows, and the same rows parsed. The former may be parsed too, unless asked for `as_written`."""
     step = max(1, formats.PART_BYTES // reading.features.row_bytes)
     position = 0
     # To the part's end even when `end` is reached, as that is when a change to a file shows.
-    for batch in part.read(schema):
+    only_numbers = not as_written and reading.notations.keys() >= set(schema.names)
+    for batch in part.read_numbers(schema) if only_numbers else part.read(schema):
         first, last = max(0, begin - position), min(batch.rows.num_rows, end - position)
         whole = reading.parsed(batch.rows, batch.parsed) if first < last else batch.rows
         for start in range(first, last, step):

@@ -11,6 +11,7 @@ from daskcluster.engine.presample import Presample, ScannedSource
 from daskcluster.errors import InputError
 from daskcluster.tables.cells.notation import Notation
 from daskcluster.tables.features.encoding import Features
+from daskcluster.tables.features.preparation import cell_notes
 from daskcluster.tables.passes.chunks import Reading, Span, count_fitted, numeric_columns, read_chunk
 from daskcluster.tables.passes.scan import TableFacts
 from daskcluster.tables.sources import formats
@@ -69,7 +70,7 @@ class Dataset:
         )
 
 
-def assemble(table: Table, features: Features, scan: TableFacts, notes: Sequence[str] = ()) -> Dataset:
+def assemble(table: Table, features: Features, scan: TableFacts) -> Dataset:
     lengths, fitted = tuple(extent.rows for extent in scan.extents), _fitted_lengths(table, features, scan)
     if not sum(fitted) and features.missing != "drop":
         raise InputError(f"No row has a value in {listing(features.columns)}. Check the input.")
@@ -79,8 +80,10 @@ def assemble(table: Table, features: Features, scan: TableFacts, notes: Sequence
             f"Pass {mention('missing', 'mean')}, or leave out the emptiest columns with {mention('exclude')}."
         )
     numeric = numeric_columns(features, table.schema.names)
-    notes = [*table.notes, *formats.skipped_notes(scan.skipped), *_flag_notes(scan, numeric), *notes]
-    if left_out := sum(lengths) - sum(fitted):
+    notes = [*table.notes, *formats.skipped_notes(scan.skipped), *_flag_notes(scan, numeric)]
+    left_out = sum(lengths) - sum(fitted)
+    notes += cell_notes(features, scan.profiles, left_out)
+    if left_out:
         why = "a missing value" if features.missing == "drop" else "no value in any feature"
         notes.append(f"Left out {counted(left_out, 'row')} with {why}; such rows get no label.")
     number_types = {

@@ -87,9 +87,10 @@ class _Spool:
         return place
 
     def get(self, place: range) -> pa.Table:
+        content = pa.allocate_buffer(len(place))  # Arrow's pool reuses memory, which Python's does not.
         with self._lock:
             self._file.seek(place.start)
-            content = self._file.read(len(place))
+            self._file.readinto(content)
         return pa.ipc.open_stream(content).read_all()
 
 
@@ -120,9 +121,17 @@ class _Spooled(Part):
         if skipped is not None:
             skipped.update(self.skipped)
         for rows, columns, origins in self.batches:
-            parsed = self.spool.get(columns)
-            known = {name: parsed[name].chunk(0) for name in parsed.column_names}
-            yield Batch(self.spool.get(rows).select(schema.names), origins, known)
+            yield Batch(self.spool.get(rows).select(schema.names), origins, self._parsed(columns))
+
+    def read_numbers(self, schema: pa.Schema) -> Iterator[Batch]:
+        for rows, columns, origins in self.batches:
+            parsed = self._parsed(columns)
+            whole = pa.table(parsed) if parsed.keys() >= set(schema.names) else self.spool.get(rows)
+            yield Batch(whole.select(schema.names), origins, parsed)
+
+    def _parsed(self, place: range) -> dict[str, pa.Array]:
+        columns = self.spool.get(place)
+        return {name: columns[name].chunk(0) for name in columns.column_names}
 
     def __reduce__(self) -> tuple[type[Part], tuple[object]]:
         """Another process cannot reach the file, so it gets the input's own part."""

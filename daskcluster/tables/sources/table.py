@@ -69,6 +69,10 @@ class Part:
         if held:
             yield Batch(pa.concat_tables(held), tuple(origins))
 
+    def read_numbers(self, schema: pa.Schema) -> Iterator[Batch]:
+        """As `read`, for one who needs no text that has been parsed already."""
+        return self.read(schema)
+
 
 @dataclass(frozen=True)
 class PendingPart:

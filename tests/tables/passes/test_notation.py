@@ -54,6 +54,11 @@ def test_a_statistical_office_has_its_own_signs(save, load):
     assert "flag after 2 numbers in 'a', 'b'" in loaded.notes
 
 
+def test_a_row_without_values_is_left_out_and_not_filled(save, load):
+    notes = load(save("who,a,b\nx,1.5,\ny,,\nz,4,2.5\nw,3,1\n")).notes
+    assert "mean in 'b' (1). Left out 1 row with no value" in notes
+
+
 def test_durations_are_days(save, load):
     frame = pd.DataFrame({"who": "a", "idle": pd.to_timedelta([36, 0, -12, 240], unit="h")})
     for name in ("t.csv", "t.parquet"):
