@@ -4,6 +4,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from daskcluster.drift.records import Move
 from daskcluster.errors import InputError
 from daskcluster.options.declaration import Given
 from daskcluster.pipeline import moves
@@ -12,9 +13,9 @@ from daskcluster.pipeline.recipe import Recipe
 from daskcluster.pipeline.records import Summary
 from daskcluster.pipeline.table_model import TableModel
 from daskcluster.storage.folder import Folder
-from daskcluster.tables.names import match_columns
+from daskcluster.tables.names import find_columns, match_columns
 from daskcluster.tables.sources.options import ReadOptions
-from daskcluster.tables.sources.table import open_table
+from daskcluster.tables.sources.table import Table, open_table
 from daskcluster.wording import Spelling, mention
 
 # As we write labels.csv.
@@ -48,6 +49,29 @@ class Previous(NamedTuple):
         if isinstance(self.labels, Labelled):
             return moves.computed_labels(self.labels, column, n_buckets)
         return moves.stored_labels(table, column, self.summary["labels"]["cluster"], n_buckets)
+
+
+class KeyJoin(NamedTuple):
+    """A previous result's labels, ready to be joined with today's."""
+
+    key: str
+    n_buckets: int
+    before: moves.Buckets
+
+    @classmethod
+    def prepare(cls, table: Table, key: str | None, previous: Previous | None) -> "KeyJoin | None":
+        """Refuses a key that either side lacks, before any work. None if there is nothing to join."""
+        if key is None:
+            return None
+        (column,) = find_columns([key], table.schema.names, mention("key"))
+        if previous is None:
+            return None
+        n_buckets = moves.bucket_count(previous.summary["rows"])
+        return cls(column, n_buckets, previous.keyed_labels(column, n_buckets))
+
+    def count_moves(self, labelled: Labelled) -> tuple[list[Move], int]:
+        now = moves.computed_labels(labelled, self.key, self.n_buckets)
+        return moves.count_moves(self.before, now, self.n_buckets)
 
 
 @dataclass(frozen=True)

@@ -18,13 +18,12 @@ from daskcluster.drift.records import Drift
 from daskcluster.drift.verdict import measure_drift
 from daskcluster.engine.inputs.checksums import Checksums
 from daskcluster.engine.rows import open_rows
-from daskcluster.pipeline import moves
 from daskcluster.pipeline.describing import Describer, described_columns
-from daskcluster.pipeline.fitting import fit_rows
+from daskcluster.pipeline.fitting import Fitted, fit_rows
 from daskcluster.pipeline.labelling import Labelled, label_table
 from daskcluster.pipeline.notes import fit_notes, repeated_keys_note
 from daskcluster.pipeline.outcome import Outcome
-from daskcluster.pipeline.previous import History
+from daskcluster.pipeline.previous import History, KeyJoin
 from daskcluster.pipeline.recipe import Recipe
 from daskcluster.pipeline.summary import Stopwatch, summarize
 from daskcluster.pipeline.table_model import TableModel, space_of
@@ -44,29 +43,28 @@ def fit_steps(
     source: Source | Table, recipe: Recipe, history: History, folder: Folder | None, monitor: Monitor = SILENT
 ) -> Outcome:
     """Cluster a table. With a `folder`, the pass that labels the rows writes them there too."""
-    watch, old, metric = Stopwatch(monitor), history.old_model, recipe.fit.metric
-    with _opened(
-        source, recipe, every_marker(recipe.features.na_values), watch, sample_seed(recipe.settings(1).seed)
-    ) as table:
+    watch, old = Stopwatch(monitor), history.old_model
+    markers, seed = every_marker(recipe.features.na_values), sample_seed(recipe.settings(1).seed)
+    with _opened(source, recipe, markers, watch, seed) as table:
         with watch.stage("reading", announce=False):
-            key = _key_column(table, recipe)
-            n_buckets = moves.bucket_count(history.previous.summary["rows"] if history.previous else 0)
-            before = history.previous.keyed_labels(key, n_buckets) if key and history.previous else None
-            data = choose_features(
-                table, recipe.features, old.features if old else None, recipe.default_scale
+            join = KeyJoin.prepare(table, recipe.profile.key, history.previous)
+            earlier_features = old.features if old else None
+            data = choose_features(table, recipe.features, earlier_features, recipe.default_scale)
+            space, described = (
+                space_of(data.features, recipe.fit.metric),
+                described_columns(data, recipe.profile),
             )
-            space, described = space_of(data.features, metric), described_columns(data, recipe.profile)
-        with watch.stage("fitting"), open_rows(data.source(), metric) as rows:
-            # A result in memory labels its rows again later, when their source may have changed.
-            is_at_risk = recipe.method.settings.LABELS_BY_POSITION and not (folder or table.in_memory)
-            checksums = Checksums.request(rows, data.fitted_lengths) if is_at_risk else None
-            fitted = fit_rows(recipe, rows, starting_centers(old.baseline, space) if old else None, monitor)
-        fit, ids = fitted.fit, _choose_ids(history, fitted.fit, space)
-        names = _names(history, recipe, ids)
+
+        with watch.stage("fitting"):
+            warm = starting_centers(old.baseline, space) if old else None
+            fitted, label = _fit(data, recipe, warm, monitor, is_written_now=folder is not None)
+            fit, ids = fitted.fit, _choose_ids(history, fitted.fit, space)
+
         with watch.stage("labelling"):
+            names = _names(history, recipe, ids)
             describer = Describer.of(data, fit.model, space, ids, fit.sizes, described, old)
-            label = partial(_verified, checksums(), fit.label) if checksums else fit.label
             labelled = label_table(data, label, describer, names, recipe.labels, folder)
+
         with watch.stage("reporting"):
             baseline = Baseline.of(labelled.digest, space, ids, _coverage(data))
             model = TableModel(fit.model, data.features, baseline, names)
@@ -74,13 +72,11 @@ def fit_steps(
             drift = _drift(old, model, labelled) if old else None
             if drift:
                 drift["relabelled"] = labelled.relabelled
-                if key and before:
-                    now = moves.computed_labels(labelled, key, n_buckets)
-                    drift["moves"], unclear = moves.count_moves(before, now, n_buckets)
-                    notes += repeated_keys_note(key, unclear)
-            fitted = replace(
-                fitted, fit=_measured(fit, labelled), stability=_stability(fit, labelled, recipe)
-            )
+            if drift and join:
+                drift["moves"], unclear = join.count_moves(labelled)
+                notes += repeated_keys_note(join.key, unclear)
+            stability = _stability(fit, labelled, recipe)
+            fitted = replace(fitted, fit=_measured(fit, labelled), stability=stability)
             summary = summarize(labelled, model, recipe, notes, fitted, drift)
             summary["highest_id"] = max([*history.all_used_ids, summary["highest_id"]])
     return Outcome(model, labelled, fitted, summary, watch)
@@ -123,9 +119,16 @@ def _opened(
         table.release()
 
 
-def _key_column(table: Table, recipe: Recipe) -> str | None:
-    key = recipe.profile.key
-    return None if key is None else find_columns([key], table.schema.names, mention("key"))[0]
+def _fit(
+    data: Dataset, recipe: Recipe, warm: np.ndarray | None, monitor: Monitor, is_written_now: bool
+) -> tuple[Fitted, Labeller]:
+    """The fit, and what labels the fitted rows."""
+    # Labels that go by position are read again later, when the rows' source may have changed.
+    is_at_risk = recipe.method.settings.LABELS_BY_POSITION and not (is_written_now or data.table.in_memory)
+    with open_rows(data.source(), recipe.fit.metric) as rows:
+        checksums = Checksums.request(rows, data.fitted_lengths) if is_at_risk else None
+        fitted = fit_rows(recipe, rows, warm, monitor)
+    return fitted, partial(_verified, checksums(), fitted.fit.label) if checksums else fitted.fit.label
 
 
 def _choose_ids(history: History, fit: Fit, space: Space) -> np.ndarray:

@@ -1,6 +1,8 @@
 """What a result says about its clusters, against pandas."""
 
+import html
 import json
+import re
 
 import numpy as np
 import pandas as pd
@@ -170,3 +172,26 @@ def test_a_refit_on_rows_without_clear_groups_moves_few():
         relabelled = result.summary["drift"]["relabelled"]
         assert relabelled == pytest.approx((earlier.predict(rows) != result.labels).mean())
         assert relabelled < 0.02
+
+
+def test_places_are_told_and_mapped_across_the_date_line():
+    random = np.random.default_rng(0)
+    places = np.repeat([[-17.0, 180.0], [-37.0, 175.0]], [60, 40], axis=0) + random.normal(0, 0.5, (100, 2))
+    stores = pd.DataFrame({"lat": places[:, 0], "lon": (places[:, 1] + 180) % 360 - 180})
+    result = fit_table(stores, 2, coordinates=["lat", "lon"])
+    assert re.fullmatch(r"around 1[67]\.\d\d°S 179\.\d\d°[EW]", result.summary["clusters"][0]["traits"])
+    assert np.ptp(figure_of(result, "map")["data"][0]["x"]) < 10
+
+
+def test_hours_stay_in_their_order():
+    hours, peaks = np.arange(24), np.repeat([8, 20], 50)
+    use = np.exp(-((hours - peaks[:, None]) ** 2) / 8) + np.random.default_rng(0).normal(0, 0.05, (100, 24))
+    result = fit_table(pd.DataFrame(use).add_prefix("h"), 2)
+    lines = figure_of(result, "series1")["data"]
+    assert sorted(np.argmax(line["y"]) for line in lines) == [8, 20]
+    assert figure_of(result, "means")["layout"]["yaxis"]["ticktext"] == [f"h{hour}" for hour in hours]
+
+
+def figure_of(result, section):
+    page = html.unescape(result._repr_html_())
+    return json.loads(re.search(rf'id="{section}".*?application/json">(.*?)</script>', page, re.DOTALL)[1])

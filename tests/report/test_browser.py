@@ -35,7 +35,8 @@ def open_report(browser, tmp_path):
     page.on("pageerror", problems.append)
     page.on("request", lambda request: requests.append(request.url))
 
-    def open_report(result):
+    def open_report(result, width=1280):
+        page.set_viewport_size({"width": width, "height": 800})
         path.write_text(render(result), encoding="utf-8")
         page.goto(path.as_uri())
         return page
@@ -72,3 +73,18 @@ def test_a_chart_can_be_saved_as_an_image(open_report, make_result):
     with page.expect_download() as download:
         page.locator("#means .modebar-btn").first.click(force=True)
     assert download.value.path().read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize("width", [400, 1280])
+def test_no_toolbar_covers_a_label(open_report, make_result, width):
+    page = open_report(make_result(), width)
+    covered = page.evaluate(
+        """() => [...document.querySelectorAll(".chart")].flatMap(chart => {
+            const bar = chart.querySelector(".modebar").getBoundingClientRect();
+            return [...chart.querySelectorAll("svg text")].filter(text => {
+                const box = text.getBoundingClientRect();
+                return box.right > bar.left && box.left < bar.right && box.top < bar.bottom;
+            }).map(text => text.textContent);
+        })"""
+    )
+    assert covered == []
