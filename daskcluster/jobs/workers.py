@@ -6,10 +6,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from multiprocessing import resource_tracker
 
+import dask
 from dask.system import CPU_COUNT
 from distributed import LocalCluster
 
 from daskcluster.errors import DaskClusterError
+from daskcluster.jobs import allocator
 
 log = logging.getLogger("daskcluster")
 
@@ -29,6 +31,7 @@ def local_cluster(workers: int, memory_limit: str | None) -> Iterator[LocalClust
                 dashboard_address="127.0.0.1:0",
                 worker_dashboard_address="127.0.0.1:0",
                 silence_logs=logging.ERROR,
+                preload=[*dask.config.get("distributed.worker.preload"), allocator.__name__],
             )
     except RuntimeError as error:
         raise DaskClusterError(f"The worker processes did not start: {error.__cause__ or error}") from error
