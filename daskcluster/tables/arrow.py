@@ -1,7 +1,6 @@
 """Small helpers over Arrow's types and arrays."""
 
 from collections.abc import Sequence
-from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -78,17 +77,3 @@ def from_strings(texts: Sequence[str]) -> pa.Array:
 
 def null_where(mask: pa.Array | pa.ChunkedArray, values: pa.Array | pa.ChunkedArray) -> Any:
     return pc.if_else(mask, pa.nulls(1, values.type)[0], values)
-
-
-def leading_bytes(text: pa.Array, position: int) -> np.ndarray:
-    """The byte at `position` of each cell; for a shorter cell, one of those that follow it."""
-    _, offsets, data = text.buffers()
-    kind = "i8" if types.is_large_string(text.type) else "i4"
-    starts: np.ndarray = np.frombuffer(offsets, kind)[text.offset : text.offset + len(text)]
-    return np.frombuffer(data, np.uint8).take(starts + position, mode="clip")
-
-
-def without_empty_rows(rows: pa.Table) -> pa.Table:
-    if not rows.num_columns or any(column.null_count == 0 for column in rows.columns):
-        return rows
-    return rows.filter(reduce(pc.or_, (column.is_valid() for column in rows.columns)))

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from daskcluster.tables.arrow import from_numpy, is_text, is_vector, leading_bytes, plain_array, value_type
+from daskcluster.tables.arrow import is_text, is_vector, plain_array, value_type
 from daskcluster.tables.cells import reading
 from daskcluster.tables.cells.problems import Cell, first_cell
 from daskcluster.tables.features.statistics import Distribution
@@ -169,9 +169,7 @@ def _extreme(values: np.ndarray, value: float, sign: int) -> Extreme:
 
 
 def _has_leading_zeros(text: pa.Array) -> bool:
-    # Patterns are slow, so this sees only the cells that start as such a code does.
-    suspect = (leading_bytes(text, 0) == ord("0")) & (leading_bytes(text, 1) != ord("."))
-    return bool(pc.any(pc.match_substring_regex(text.filter(from_numpy(suspect)), r"^0\d{2,}$")).as_py())
+    return bool(pc.match_substring_regex(text, r"^0\d{2,}$").true_count)
 
 
 def profile_categories(

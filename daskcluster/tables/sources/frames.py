@@ -1,7 +1,7 @@
 """pandas, Polars, Arrow and Dask tables, and NumPy arrays, as tables like those in files."""
 
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from daskcluster.engine.inputs.source import is_lazy
-from daskcluster.engine.scheduling import compute, strings_unconverted
+from daskcluster.engine.scheduling import compute
 from daskcluster.errors import InputError
 from daskcluster.tables.arrow import value_type
 from daskcluster.tables.names import match_columns
@@ -21,7 +21,6 @@ from daskcluster.tables.sources.table import Part, PendingPart, Table
 from daskcluster.wording import free_name
 
 if TYPE_CHECKING:
-    import dask.dataframe as dd
     import pandas as pd
 
 _TITLE = "a table"
@@ -75,15 +74,6 @@ def as_arrow(frame: Any, wanted: Sequence[str] | None = None) -> pa.Table:
     rows = pa.table(frame)
     _require_distinct(rows.column_names)
     return rows.replace_schema_metadata().cast(formats.without_views(rows.schema).remove_metadata())
-
-
-def map_partitions(frame: "dd.DataFrame", label: Callable[..., "pd.Series"], *beside: object) -> "dd.Series":
-    """A lazy Series of cluster ids, on the frame's own index and partitions."""
-    # Else Dask would turn a column of vectors into text.
-    with strings_unconverted():
-        index = frame._meta.index
-        meta = sys.modules["pandas"].Series([], index, np.int32, "cluster")
-        return frame.map_partitions(label, *beside, meta=meta)
 
 
 def _is_pandas(frame: object) -> bool:
