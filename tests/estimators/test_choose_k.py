@@ -178,6 +178,12 @@ def test_outliers_do_not_shape_the_choice():
     assert sweep(Rows.of(as_block(X[:9])), range(2, 9), KMeansSettings(outliers=0.5)).candidate < 9
 
 
+@pytest.mark.parametrize("n_rows", [12, 30, 60])
+def test_a_small_table_gets_few_clusters(n_rows):
+    result = choose(np.random.default_rng(1).random((n_rows, 1)), range(2, 12))
+    assert result.best_k is None and 3 <= result.candidate <= max(n_rows // 10, 3)
+
+
 def test_a_gap_among_few_rows_must_be_deeper():
     errors = {k: (1 / k if k < 10 else 0.5 / k) for k in range(1, 27)}
     found = [advise(range(2, 13), errors, n, lambda k: 0.55, lambda: (3, "")).best_k for n in (200, 20_000)]

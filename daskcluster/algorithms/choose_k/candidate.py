@@ -21,6 +21,7 @@ _ROWS, _ROWS_PER_CENTER = 4096, 32
 _MOST_COMPARED, _MOST_RESAMPLED = 12, 4  # values of k; these bound the cost of a wide range
 # A usable cluster holds this share of the weight or, at large k, this share of an average cluster.
 _LEAST_SHARE, _LEAST_SHARE_OF_AVERAGE = 0.02, 0.25
+_FEWEST_ROWS, _SMALL_TABLE_SHARE = 10, 0.1  # and this many rows or, of a small table, this share
 _MOST_SHARE = 0.8
 _SILHOUETTE_NOISE = 0.02  # a larger k must lead by more than this, which sampling alone can give
 _REPRODUCIBLE = 0.75  # the Jaccard similarity from which Hennig (2007) counts a cluster as found again
@@ -35,13 +36,14 @@ def find_candidate(sample: Block, ks: Sequence[int], silhouettes: np.ndarray, se
     """`silhouettes` are those of `ks`. They only shorten a long list, as they vary with row order."""
     scores = dict(zip(ks, np.nan_to_num(silhouettes, nan=-2), strict=True))
     ranked = sorted(ks, key=lambda k: -scores[k])
-    compared = sorted([k for k in ranked if 2 < k <= len(sample) / 2][:_MOST_COMPARED])
-    if len(ks) == 1 or not compared:
+    largest = max(len(sample) // _FEWEST_ROWS, min((k for k in ks if k > 2), default=0))
+    compared = sorted([k for k in ranked if 2 < k <= largest][:_MOST_COMPARED])
+    if len(ks) == 1 or not compared or 2 * compared[0] > len(sample):
         return Candidate(ranked[0], ", by the silhouette")
     run = Run(KMeansSettings(compared[-1], seed=seed))
     rows = _order_free_sample(sample, max(_ROWS, _ROWS_PER_CENTER * compared[-1]), run.random("rows"))
     rungs = climb(rows, compared, run)
-    flaws = {k: _size_flaws(rung.weights) for k, rung in rungs.items() if len(rung.centers) == k}
+    flaws = {k: _size_flaws(rung.weights, np.bincount(rows.nearest(rung.centers), minlength=k)) for k, rung in rungs.items() if len(rung.centers) == k}
     if not flaws:  # fewer than three distinct rows
         return Candidate(ranked[0], ", by the silhouette")
     usable = [k for k in sorted(flaws) if flaws[k] == min(flaws.values())]
@@ -66,10 +68,11 @@ def _order_free_sample(sample: Block, size: int, random: np.random.Generator) ->
     return subset(sample, random.permutation(np.lexsort((sample.row_weights, keys)))[:size])
 
 
-def _size_flaws(weights: np.ndarray) -> tuple[bool, bool, int]:
+def _size_flaws(weights: np.ndarray, sizes: np.ndarray) -> tuple[bool, bool, int]:
     """The worst first: only two clusters matter; one holds nearly all; so many are too small to use."""
     shares = weights / weights.sum()
-    small = int(np.count_nonzero(shares < min(_LEAST_SHARE, _LEAST_SHARE_OF_AVERAGE / len(shares))))
+    least = min(_LEAST_SHARE, _LEAST_SHARE_OF_AVERAGE / len(shares))
+    small = int(np.count_nonzero((shares < least) | (sizes < min(_FEWEST_ROWS, _SMALL_TABLE_SHARE * sizes.sum()))))
     return len(shares) - small <= 2, bool(shares.max() > _MOST_SHARE), small
 
 
