@@ -43,7 +43,11 @@ def find_candidate(sample: Block, ks: Sequence[int], silhouettes: np.ndarray, se
     run = Run(KMeansSettings(compared[-1], seed=seed))
     rows = _order_free_sample(sample, max(_ROWS, _ROWS_PER_CENTER * compared[-1]), run.random("rows"))
     rungs = climb(rows, compared, run)
-    flaws = {k: _size_flaws(rung.weights, np.bincount(rows.nearest(rung.centers), minlength=k)) for k, rung in rungs.items() if len(rung.centers) == k}
+    flaws = {
+        k: _size_flaws(rung.weights, np.bincount(rows.nearest(rung.centers), minlength=k))
+        for k, rung in rungs.items()
+        if len(rung.centers) == k
+    }
     if not flaws:  # fewer than three distinct rows
         return Candidate(ranked[0], ", by the silhouette")
     usable = [k for k in sorted(flaws) if flaws[k] == min(flaws.values())]
@@ -72,7 +76,9 @@ def _size_flaws(weights: np.ndarray, sizes: np.ndarray) -> tuple[bool, bool, int
     """The worst first: only two clusters matter; one holds nearly all; so many are too small to use."""
     shares = weights / weights.sum()
     least = min(_LEAST_SHARE, _LEAST_SHARE_OF_AVERAGE / len(shares))
-    small = int(np.count_nonzero((shares < least) | (sizes < min(_FEWEST_ROWS, _SMALL_TABLE_SHARE * sizes.sum()))))
+    small = int(
+        np.count_nonzero((shares < least) | (sizes < min(_FEWEST_ROWS, _SMALL_TABLE_SHARE * sizes.sum())))
+    )
     return len(shares) - small <= 2, bool(shares.max() > _MOST_SHARE), small
 
 

@@ -13,6 +13,8 @@ import numpy as np
 # The slope before an elbow is at least this many times any slope after it.
 _LEAST_BEND = 1.3
 _CHANCE_ROWS = 6  # with this many rows per cluster, chance alone can double a slope
+# Clusters of fewer rows leave few later slopes to compare with, so their bend must be this much sharper.
+_TINY_ROWS, _TINY_CHANCE = 4, 5
 # Two equal Gaussian groups are this crowded when their centers are three standard deviations apart.
 _MOST_CROWDING = 0.65
 _CHANCE_GAPS = 2  # standard errors of a cluster's count of rows
@@ -81,7 +83,7 @@ def _slopes(errors: Mapping[int, float], n_rows: int) -> dict[int, float]:
 
 def _chance(k: int, n_rows: int) -> float:
     """By what factor chance alone steepens the curve, where clusters have few rows."""
-    return 1 + _CHANCE_ROWS * k / n_rows
+    return (1 + _CHANCE_ROWS * k / n_rows) * (_TINY_CHANCE if n_rows < _TINY_ROWS * k else 1)
 
 
 def _most_crowding(k: int, n_rows: int) -> float:

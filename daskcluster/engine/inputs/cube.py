@@ -146,14 +146,17 @@ class Cube:
                 f"{title} has the sizes {dict(array.sizes)}, which do not fit the samples' {self._sizes}. "
                 "Leave it out, or name its other dimensions in dim."
             )
-        data = array.variable.set_dims([*self._sizes, *own]).data  # a missing dimension gets length 1
-        features = data.shape[len(self._sizes) :]
-        shape = (*self._sizes.values(), *features)
+        shape = (*self._sizes.values(), *(array.sizes[name] for name in own))
+        variable, dims = array.variable, [*self._sizes, *own]
         if self._strips is None:
+            data = variable.set_dims(dims).data  # a missing dimension gets length 1
             return np.broadcast_to(compute(data)[0] if is_lazy(data) else data, shape)
-        chunks = (*self._strips, *((size,) for size in features))
-        before = tuple(each if size > 1 else (1,) for each, size in zip(chunks, data.shape, strict=True))
-        return da.broadcast_to(da.asarray(data).rechunk(before, method="tasks"), shape, chunks)
+        chunks = (*self._strips, *((array.sizes[name],) for name in own))
+        # Cut before transposing: chunks are joined faster in the layout that they have.
+        cut = da.asarray(variable.data).rechunk(
+            tuple(chunks[dims.index(name)] for name in variable.dims), method="tasks"
+        )
+        return da.broadcast_to(variable.copy(deep=False, data=cut).set_dims(dims).data, shape, chunks)
 
 
 def _variables(X: xr.DataArray | xr.Dataset) -> dict[Hashable, xr.DataArray]:

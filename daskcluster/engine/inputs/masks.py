@@ -41,6 +41,8 @@ def _fullest_rows(values: np.ndarray) -> tuple[np.ndarray, int]:
 
 def complete_rows(values: Data, samples: Data, lengths: tuple[int, ...]) -> Data:
     """Those rows of `values` in which `samples` has no NaN. Both are chunked alike."""
+    if sum(lengths) == samples.shape[0]:
+        return values
     if not is_lazy(samples):
         return _complete(values, samples, lengths[0])
     return _per_chunk(_complete, values, samples, lengths, lengths)
@@ -48,6 +50,8 @@ def complete_rows(values: Data, samples: Data, lengths: tuple[int, ...]) -> Data
 
 def in_place(labels: Data, samples: Data, lengths: tuple[int, ...]) -> Data:
     """The labels of `complete_rows`, with NO_LABEL for each row between them."""
+    if sum(lengths) == samples.shape[0]:
+        return labels
     if not is_lazy(samples):
         return _in_place(labels, samples, lengths[0])
     return _per_chunk(_in_place, labels, samples, lengths, samples.chunks[0])
@@ -83,7 +87,7 @@ def _per_chunk(
         *(values, axes),
         *(samples, "ij"),
         *(da.from_array(np.array(lengths), 1), "i"),
-        concatenate=True,
+        concatenate=False,
         align_arrays=False,
         adjust_chunks={"i": tuple(rows)},
         meta=values._meta,
@@ -91,9 +95,10 @@ def _per_chunk(
 
 
 def _with_length(
-    function: Callable[..., np.ndarray], values: np.ndarray, samples: np.ndarray, length: np.ndarray
+    function: Callable[..., np.ndarray], values: np.ndarray, samples: Data, length: np.ndarray
 ) -> np.ndarray:
-    return function(values, samples, int(length[0]))
+    # Where the result has no columns, Dask gives the samples' one chunk of columns in a list.
+    return function(values, samples[0] if isinstance(samples, list) else samples, int(length[0]))
 
 
 def _kept(samples: np.ndarray, length: int) -> np.ndarray:
