@@ -27,7 +27,7 @@ class Model:
 
     @property
     def n_clusters(self) -> int:
-        return len(self.centers)
+        return self.centers.shape[0]
 
     @property
     def geometry(self) -> Geometry:
@@ -39,6 +39,8 @@ class Model:
 
     def predict(self, values: np.ndarray, start: int = 0, names: Sequence[str] | None = None) -> np.ndarray:
         """The rows' clusters. `start` and `names` serve to point at a value that is not finite."""
+        if not values.shape[0]:  # callers probe with no rows, which must not cost an index
+            return np.empty(0, np.int32)
         labels = self._block(values).nearest(self._index)
         if labels.min(initial=0) < 0:
             self._check(values, start, names)
@@ -58,7 +60,8 @@ class Model:
     def transform(self, values: np.ndarray, start: int = 0, names: Sequence[str] | None = None) -> np.ndarray:
         """The distance from each row to every center."""
         out = np.empty((values.shape[0], self.n_clusters), values.dtype)
-        self._block(values).all_distances(self.centers, out)
+        if len(out):
+            self._block(values).all_distances(self.centers, out)
         if not np.isfinite(out[:, 0]).all():
             self._check(values, start, names)
         return out

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from daskcluster.algorithms.model import Model
-from daskcluster.engine.blocks import Block, as_block
+from daskcluster.engine.blocks import Block, CenterIndex, as_block
 from daskcluster.engine.survey import survey_block
 
 _SLAB_VALUES = 2**21  # of rows x centers
@@ -25,6 +25,8 @@ def nearest_centers(
     if n == 1:
         labels = model.predict(values, start, names)
         out[:, 0], out[:, 1] = model.distances(values, labels), labels
+    elif n_rows and not isinstance(values, np.ndarray):
+        _rank_sparse(model, values, model.predict(values, start, names), out)
     elif n_rows:
         survey_block(as_block(values, start=start)).check_values(names)
         origin = centers.mean(axis=0, keepdims=True)  # far from it, the product would lose more digits
@@ -33,6 +35,19 @@ def nearest_centers(
             slab = as_block(values[first : first + step], None, model.geometry)
             out[first : first + step] = _measure(slab, centers, _candidates(slab, origin, offsets, n), n)
     return out
+
+
+def _rank_sparse(model: Model, values: np.ndarray, labels: np.ndarray, out: np.ndarray) -> None:
+    """For sparse rows, whose distances to all centers cost no more than a product would."""
+    centers, step = CenterIndex(model.centers).compressed, max(_SLAB_VALUES // model.n_clusters, 1)
+    for first in range(0, len(out), step):
+        rows = slice(first, first + step)
+        distances = as_block(values[rows], None, model.geometry).all_distances(centers)
+        # Where rounding alone parts two centers, the first is that of `predict`.
+        distances[np.arange(len(distances)), labels[rows]] = distances.min(axis=1)
+        is_other = np.arange(model.n_clusters) != labels[rows, None]
+        order = np.lexsort((is_other, distances))[:, : out.shape[1] // 2]
+        out[rows] = np.hstack([np.take_along_axis(distances, order, 1), order])
 
 
 def _candidates(slab: Block, origin: np.ndarray, offsets: np.ndarray, n: int) -> np.ndarray:

@@ -37,7 +37,7 @@ def cluster_stability(
     """
     sample, k = as_block(values, weights, fit.model.geometry), fit.model.n_clusters
     rows, random = np.flatnonzero(sample.row_weights), np.random.default_rng(settings.seed)
-    size = _resample_size(len(rows), sample.n_features, k, is_whole=len(sample) >= fit.sizes.sum())
+    size = _resample_size(len(rows), sample.width, k, is_whole=len(sample) >= fit.sizes.sum())
     similarities = np.full((_RESAMPLES, k), np.nan)
     for number in range(_RESAMPLES if size else 0):
         resample = subset(sample, chosen := np.sort(random.choice(rows, size, replace=False)))

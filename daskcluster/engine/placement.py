@@ -7,7 +7,7 @@ import numpy as np
 import psutil
 
 from daskcluster.engine.blocks import as_block
-from daskcluster.engine.blocks.base import CACHE_BYTES_PER_ROW
+from daskcluster.engine.blocks.base import CACHE_BYTES_PER_ROW, row_width
 from daskcluster.engine.geometry import Geometry
 from daskcluster.engine.graphs import OnGraph, on_a_worker
 from daskcluster.engine.inputs.lazy import is_lazy
@@ -29,8 +29,9 @@ _STREAMED_TASK_BYTES = 2**25
 
 def place(source: Source, lengths: Sequence[int], geometry: Geometry) -> InProcess | OnGraph:
     get, client = active_scheduler()
-    row_bytes = source.n_features * np.dtype(source.dtype).itemsize + CACHE_BYTES_PER_ROW
     n_rows = sum(lengths)
+    width = row_width(n_rows, source.n_features, source.n_stored)
+    row_bytes = width * np.dtype(source.dtype).itemsize + CACHE_BYTES_PER_ROW
     n_bytes = n_rows * row_bytes
     block = None
     if not is_lazy(source.chunks[0]):
@@ -45,7 +46,7 @@ def place(source: Source, lengths: Sequence[int], geometry: Geometry) -> InProce
     task_rows = int(1.1 * n_rows / n_tasks) + 1  # with 10% spare, uneven chunks need no extra task
     if block is not None:
         source = as_lazy(block, n_tasks)
-    plan = TaskPlan(source, source.lengths or lengths, geometry)
+    plan = TaskPlan(source, source.lengths or lengths, geometry, width)
     if keep and client is None:
         return InProcess([block for blocks in get(*plan.blocks(plan.groups(task_rows))) for block in blocks])
     return OnGraph(plan, get, client, task_rows, keep, int(min(_COPIED_SHARE * memory / row_bytes, n_rows)))

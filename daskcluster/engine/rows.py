@@ -9,6 +9,7 @@ from numpy.typing import DTypeLike
 
 from daskcluster.engine import METRICS
 from daskcluster.engine.blocks import Block
+from daskcluster.engine.blocks.base import row_width
 from daskcluster.engine.gather import Drawn, Picked, draw, expected, pick
 from daskcluster.engine.geometry import GEOMETRIES, Geometry
 from daskcluster.engine.graphs import OnGraph
@@ -21,7 +22,7 @@ from daskcluster.engine.threads import InProcess
 from daskcluster.errors import InputError
 from daskcluster.wording import counted
 
-MOST_FEATURES = 100_000
+MOST_FEATURES, MOST_SPARSE_FEATURES = 100_000, 2**24
 _UNEVEN = 16  # a uniform sample misses rows that weigh more than this many average ones
 
 T = TypeVar("T")
@@ -43,6 +44,7 @@ class Rows:
         shape: tuple[int, int],
         dtype: DTypeLike,
         geometry: Geometry,
+        n_stored: int | None,
         source: Source | None = None,
     ) -> None:
         self._blocks = blocks
@@ -53,6 +55,7 @@ class Rows:
         self._survey: Survey | None = None
         self._extras: list[_Extra] = []  # for the next pass
         self.n_rows, self.n_features = shape
+        self.is_sparse, self.width = n_stored is not None, row_width(*shape, n_stored)
         self.dtype = np.dtype(dtype)
         self.geometry = geometry
         self.metric = geometry.name
@@ -60,7 +63,13 @@ class Rows:
     @classmethod
     def of(cls, block: Block) -> "Rows":
         """Rows in this process, whatever the active scheduler."""
-        return cls(InProcess([block]), (len(block), block.n_features), block.values.dtype, block.geometry)
+        return cls(
+            InProcess([block]),
+            (len(block), block.n_features),
+            block.values.dtype,
+            block.geometry,
+            block.n_stored,
+        )
 
     def __enter__(self) -> Self:
         return self
@@ -121,11 +130,14 @@ class Rows:
     def grid(self) -> np.ndarray:
         return self.survey.grid(self.n_rows, self.geometry)
 
-    def map_on_grid(
+    def map_on_guessed_grid(
         self, sample: Block, function: Callable[[Block, np.ndarray, *Args], T], *args: *Args
     ) -> T:
-        """`map_reduce(function, grid, *args)`. In a first pass, the grid is guessed from a sample."""
-        if self._survey is None:
+        """`map_reduce(function, grid, *args)` on a grid guessed from a sample, which needs no survey first.
+
+        The guess is used even if the survey is known, so that the sums do not depend on a `Presample`.
+        """
+        if self._survey is None or self._survey.largest[-1] == self._survey.smallest[-1] == 1:  # unweighted
             guess = survey_block(sample.reweighted(None)).widened()
             result = self.map_reduce(function, guess.grid(self.n_rows, self.geometry), *args)
             if (self.survey.largest <= guess.largest).all():
@@ -167,7 +179,12 @@ def open_rows(source: Source, metric: str = "euclidean") -> Rows:
     """Spread a Source over the active Dask scheduler. Use the result in a `with` block, to free it again."""
     if metric not in METRICS:
         raise InputError(f"metric is {metric!r}; choose one of {', '.join(METRICS)}.")
-    if source.n_features > MOST_FEATURES:
+    if source.n_stored is not None and source.n_features > MOST_SPARSE_FEATURES:
+        raise InputError(
+            f"The input has {source.n_features:,} features, above the limit of {MOST_SPARSE_FEATURES:,} for "
+            "sparse rows, as centers are dense. Drop the unused columns, or hash into fewer."
+        )
+    if source.n_stored is None and source.n_features > MOST_FEATURES:
         raise InputError(
             f"The input has {source.n_features:,} features, above the limit of {MOST_FEATURES:,}: a sample "
             f"of 4096 rows would take {source.n_features * 8 * 4096 / 1e9:,.0f} GB. Reduce them, as by PCA."
@@ -180,7 +197,7 @@ def open_rows(source: Source, metric: str = "euclidean") -> Rows:
             "it needs at least one of each."
         )
     geometry = GEOMETRIES[metric]
-    return Rows(place(source, lengths, geometry), shape, source.dtype, geometry, source)
+    return Rows(place(source, lengths, geometry), shape, source.dtype, geometry, source.n_stored, source)
 
 
 def _survey_and(

@@ -93,9 +93,9 @@ def survey_block(block: Block) -> Survey:
     largest, smallest = block.magnitudes()
     faults = []
     if largest.max() > LARGEST_VALUE:
-        for column in np.flatnonzero(largest > LARGEST_VALUE):
-            row = (np.abs(block.values[:, column], dtype=np.float64) <= LARGEST_VALUE).argmin()
-            faults.append((int(block.positions(row)), int(column), float(block.values[row, column])))
+        for column in np.flatnonzero(largest > LARGEST_VALUE).tolist():
+            row = (np.abs(block.column(column), dtype=np.float64) <= LARGEST_VALUE).argmin()
+            faults.append((int(block.positions(row)), int(column), float(block.column(column)[row])))
     weights = np.ones(1) if block.weights is None else block.weights
     valid = (weights == 0) | ((weights >= WEIGHT_RANGE[0]) & (weights <= WEIGHT_RANGE[1]))
     if not valid.all():

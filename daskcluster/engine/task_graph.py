@@ -27,13 +27,13 @@ Graph = dict[Key, Any]  # as Dask types it: tasks, data or futures
 class TaskPlan:
     """A Source's graph, and tasks that join its chunks into blocks."""
 
-    def __init__(self, source: Source, lengths: Sequence[int], geometry: Geometry) -> None:
+    def __init__(self, source: Source, lengths: Sequence[int], geometry: Geometry, width: int) -> None:
         graphs = {id(chunk.dask): chunk.dask for chunk in source.chunks}
         layered = HighLevelGraph.merge(*graphs.values())
         self._graph: Graph = dict(layered)
         self._annotated = [layer for layer in layered.layers.values() if layer.annotations]
         self._keys = [chunk.key for chunk in source.chunks]
-        self._format = (source.n_features, np.dtype(source.dtype), geometry)
+        self._format = (source.n_features, np.dtype(source.dtype), geometry, width)
         self._id = uuid4().hex
         self._serial = count()
         self.lengths = np.array(lengths, dtype=np.int64)

@@ -84,7 +84,7 @@ class InProcess:
     def __init__(self, blocks: Sequence[Block]) -> None:
         total, threads = sum(map(len, blocks)), n_threads()
         count = threads * -(-total // (threads * MOST_ROWS))
-        size = max(-(-total // count), 2 * _SMALLEST_SHARE // blocks[0].n_features, 1)
+        size = max(-(-total // count), 2 * _SMALLEST_SHARE // blocks[0].width, 1)
         self.whole = blocks[0] if len(blocks) == 1 else None
         self._blocks = [part for block in blocks for part in block.split(size)]
 

@@ -44,6 +44,8 @@ class BalancedKMeans(Clusterer):
 
     _method_name = "balanced"
 
+    _TAKES_SPARSE = True
+
     def __init__(
         self,
         n_clusters: int = 8,

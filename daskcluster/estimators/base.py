@@ -16,6 +16,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_array, check_random_state, validate_data
 
 from daskcluster.algorithms.kmeans.tally import inertia_of
@@ -32,6 +33,7 @@ from daskcluster.engine.inputs.masks import skipping_masked
 from daskcluster.engine.inputs.matrix import column_names, unmasked
 from daskcluster.engine.inputs.order import require_fixed_order
 from daskcluster.engine.inputs.source import Source, as_source
+from daskcluster.engine.inputs.sparse import is_sparse
 from daskcluster.engine.rows import Rows, open_rows
 from daskcluster.errors import InputError
 from daskcluster.estimators.cubes import as_cube, feature_positions, samples_of, unmasked_rows
@@ -53,6 +55,7 @@ RandomState: TypeAlias = int | np.random.RandomState | np.random.Generator | Non
 class Clusterer(ClusterMixin, BaseEstimator, ABC):
     """A subclass declares its parameters, `metric` and `progress` among them, and names its method."""
 
+    _TAKES_SPARSE: ClassVar[bool] = False
     _FIT: ClassVar[type[Fit]] = Fit
 
     metric: Metric
@@ -188,6 +191,11 @@ class Clusterer(ClusterMixin, BaseEstimator, ABC):
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet; call fit first.")
         return self._fit
 
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = self._TAKES_SPARSE
+        return tags
+
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_fit")
 
@@ -255,7 +263,11 @@ class Clusterer(ClusterMixin, BaseEstimator, ABC):
         """X as a NumPy, pandas or Dask object, once its columns are recorded or found to match."""
         labels = X.indexes.get(X.dims[1]) if is_xarray(X) else None
         X = _as_table(X)
-        if not (is_lazy(X) or isinstance(X, pd.DataFrame | pd.Series) or _is_plain_matrix(X)):
+        if is_sparse(X) and not self._TAKES_SPARSE:
+            raise InputError(
+                f"{type(self).__name__} does not support sparse input; use KMeans, or dense rows."
+            )
+        if not (is_lazy(X) or is_sparse(X) or isinstance(X, pd.DataFrame | pd.Series) or _is_plain_matrix(X)):
             X = check_array(unmasked(X), dtype="numeric", ensure_all_finite=False, ensure_min_samples=0)
         if fitting:
             for name in [name for name in vars(self) if re.fullmatch("_fit|_dims|[a-z].*_", name)]:

@@ -54,6 +54,8 @@ class HierarchicalClustering(Clusterer):
 
     _FIT = TreeFit
 
+    _TAKES_SPARSE = True
+
     def __init__(
         self,
         n_clusters: int | None = 2,
@@ -103,7 +105,9 @@ class HierarchicalClustering(Clusterer):
         self.n_clusters_ = fit.model.n_clusters
         # Copies, since `predict` and `cut` must not follow an edit, and SciPy wants arrays that it can write.
         self.linkage_matrix_ = np.array(self._tree_fit.tree.linkage)
-        self.summary_centers_, self.summary_sizes_, self.summary_weights_ = map(np.array, summary[:3])
+        self.summary_centers_, self.summary_sizes_, self.summary_weights_ = (
+            each.copy() for each in summary[:3]
+        )
 
     @property
     def _method_name(self) -> str:

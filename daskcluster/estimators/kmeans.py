@@ -69,6 +69,8 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
     1.0
     """
 
+    _TAKES_SPARSE = True
+
     def __init__(
         self,
         n_clusters: int = 8,

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from daskcluster.algorithms.model import Fit
+from daskcluster.engine.blocks import as_block
 from daskcluster.engine.inputs.checksums import Checksums, changed_input
 from daskcluster.engine.inputs.lazy import (
     Data,
@@ -116,9 +117,10 @@ def _unless_changed(expected: int, labels: Data, total: int) -> Data:
 
 def _matrix(chunk: Data, n_features: int) -> np.ndarray:
     values = as_matrix(chunk)
-    if len(values):
-        require_width(values.shape[1], n_features)
-    return values.reshape(len(values), n_features)
+    if not values.shape[0]:
+        return np.empty((0, n_features), values.dtype)
+    require_width(values.shape[1], n_features)
+    return values
 
 
 def _on_chunk(function: RowFunction, n_features: int, chunk: Data, start: int) -> np.ndarray:
@@ -126,8 +128,8 @@ def _on_chunk(function: RowFunction, n_features: int, chunk: Data, start: int) -
 
 
 def _on_threads(function: RowFunction, values: np.ndarray, names: Sequence[str] | None) -> np.ndarray:
-    n_rows, n_features = values.shape
-    ranges = shares(n_rows, n_features, max(8, n_rows // _SHARE_ROWS))
+    n_rows = values.shape[0]
+    ranges = shares(n_rows, as_block(values).width, max(8, n_rows // _SHARE_ROWS))
     if len(ranges) == 1:
         return function(values, 0, names)
     empty = function(values[:0], 0, names)

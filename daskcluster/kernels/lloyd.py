@@ -7,7 +7,7 @@ from daskcluster.kernels.data import Data, square_to
 from daskcluster.kernels.jit import helper, kernel
 from daskcluster.kernels.nearest import Tile, new_tile, search_next
 from daskcluster.kernels.neighbours import Neighbours, cut_list, list_all, lists_pay, sort_rows
-from daskcluster.kernels.panel import Panel, as_panel
+from daskcluster.kernels.panel import Panel
 from daskcluster.kernels.sums import Ledger, Sums
 from daskcluster.kernels.tiles import CENTER_BLOCK, TILE
 
@@ -15,25 +15,29 @@ from daskcluster.kernels.tiles import CENTER_BLOCK, TILE
 class Assignment:
     """Rows' labels and sums, updated as the centers move. Earlier centers leave no trace in them."""
 
-    def __init__(self, data: Data, anchors: np.ndarray, grid: np.ndarray) -> None:
-        self._data = data
-        self._ledger = Ledger.open(anchors, grid)
+    def __init__(self, data: Data, n_clusters: int, grid: np.ndarray) -> None:
+        self._data, self._grid = data, grid
+        self._ledger: Ledger | None = None
         self._panel: Panel | None = None
-        self.labels = np.full(len(data.values), len(anchors), np.int32)  # k stands for no cluster yet
+        self.labels = np.full(len(data.values), n_clusters, np.int32)  # k stands for no cluster yet
         self._bounds = Bounds(self.labels, np.zeros(len(data.values), np.float32))
 
-    @property
-    def sums(self) -> Sums:
-        return Sums(*(field.copy() for field in self._ledger.sums))
+    def sums(self, anchors: np.ndarray, keep: bool) -> Sums:
+        """With `keep`, the next sums need only the rows that have changed cluster."""
+        ledger = self._ledger
+        if ledger is None:
+            ledger = Ledger.open(anchors, self._grid)
+            ledger.enter(self._data, np.arange(len(self.labels)), self.labels)
+        elif not np.array_equal(anchors, ledger.anchors):
+            ledger = ledger.reanchored(anchors, self._data, self.labels)
+        self._ledger = ledger if keep else None
+        return Sums(*(field.copy() for field in ledger.sums)) if keep else ledger.sums
 
-    def follow(self, centers: np.ndarray, anchors: np.ndarray) -> None:
-        """Give each row its nearest center, and measure its distance to that cluster's anchor."""
-        if self._panel is None or not np.array_equal(centers, self._panel.centers):
-            self._reassign(as_panel(centers))
-        if not np.array_equal(anchors, self._ledger.anchors):
-            self._ledger = self._ledger.reanchored(anchors, self._data, self.labels)
-
-    def _reassign(self, panel: Panel) -> None:
+    def move_to(self, panel: Panel) -> None:
+        """Give each row its nearest center."""
+        if panel is self._panel or (self._panel and np.array_equal(panel.centers, self._panel.centers)):
+            self._panel = panel
+            return
         data, before, bounds = self._data, self._panel, self._bounds
         rows = np.arange(len(self.labels)) if before is None else rows_in_doubt(data, before, panel, bounds)
         tile, origins = new_tile(panel), np.empty(len(rows), np.int32)
@@ -42,10 +46,10 @@ class Assignment:
             count = _search_near(data, panel, tile, rows, bounds, origins, Neighbours.among(panel.centers))
         else:
             count = _search(data, panel, tile, rows, bounds, origins)
-        moved = rows[:count]
-        if before is not None:
+        if self._ledger is not None:
+            moved = rows[:count]
             self._ledger.enter(data, moved, origins, -1)
-        self._ledger.enter(data, moved, self.labels.take(moved))
+            self._ledger.enter(data, moved, self.labels.take(moved))
         self._panel = panel
 
 

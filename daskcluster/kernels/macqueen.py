@@ -17,6 +17,9 @@ class Stream(NamedTuple):
     weights: np.ndarray
     idle: np.ndarray  # per cluster, the rows since it last took one: its weight has yet to fade by those
 
+    def plain(self) -> "Stream":
+        return self
+
     def centers(self, unit_length: bool) -> np.ndarray:
         """The means, scaled by the kernel's own arithmetic, so that the ends of blocks leave no trace."""
         if not unit_length:

@@ -46,6 +46,11 @@ def total_of(bins: np.ndarray) -> float:
     return math.fsum(bins.take(used) * _BIN_VALUES.take(used))
 
 
+def leading_bits(numbers: np.ndarray) -> np.ndarray:
+    """The numbers cut to their first 20 bits."""
+    return (numbers.view(np.int64) & -(2**33)).view(np.float64)
+
+
 class Sums(NamedTuple):
     """What Lloyd's map step adds up. Sums of different rows add field by field."""
 
@@ -72,14 +77,14 @@ class Sums(NamedTuple):
 
     def after_move(self, left: "Sums", joined: "Sums") -> "Sums":
         """These sums once some rows have `left` their clusters and `joined` others."""
-        return Sums(*(whole - out + new for whole, out, new in zip(self, left, joined, strict=True)))
+        return type(self)(*(whole - out + new for whole, out, new in zip(self, left, joined, strict=True)))
 
     def means(self, previous: np.ndarray) -> np.ndarray:
         """Each cluster's mean, or its row of `previous` if it has no weight. Exact for equal rows."""
         weights, totals = self.weights[:, None], self.limbs[:, :, :-1]
         divisors = np.where(weights > 0, weights, 1)
         # Long division: the quotient's first 20 bits leave an exact remainder, which gives the others.
-        leading = ((totals.sum(axis=1) / divisors).view(np.int64) & -(2**33)).view(np.float64)
+        leading = leading_bits(totals.sum(axis=1) / divisors)
         remainder = sum(totals.swapaxes(0, 1), -leading * weights)
         return np.where(weights > 0, leading + remainder / divisors, previous)
 

@@ -34,6 +34,7 @@ class Costs(NamedTuple):
     data: Data
     centers: np.ndarray
     tilts: np.ndarray
+    squares: np.ndarray = np.empty((0, 0))  # rows x centers; if given, `data` and `centers` are not read
 
 
 class Flow(NamedTuple):
@@ -96,7 +97,8 @@ def transport(
 
 @helper
 def _cost(costs: Costs, i: int, j: int) -> float:
-    return square_to(costs.data, i, costs.centers, j) + j * costs.tilts[i]
+    square = costs.squares[i, j] if costs.squares.size else square_to(costs.data, i, costs.centers, j)
+    return square + j * costs.tilts[i]
 
 
 @kernel
@@ -120,8 +122,12 @@ def _open(
     for p in range(n_pieces):
         a = flow.pieces[p].cluster
         flow.pieces[p].cost = _cost(costs, p, a)
-        read_row(costs.data, p, point)
-        squared_distances(point, columns, squares)
+        if costs.squares.size:
+            for b in range(flow.heads.size):
+                squares[b] = costs.squares[p, b]
+        else:
+            read_row(costs.data, p, point)
+            squared_distances(point, columns, squares)
         own, tilt, losses, movers = squares[a], costs.tilts[p], flow.losses[a], flow.movers[a]
         for b in range(movers.size):
             loss = (squares[b] - own) + (b - a) * tilt

@@ -8,7 +8,8 @@ from sklearn.utils import estimator_checks
 from daskcluster import KMeans
 
 WEIGHT_CHECK = {
-    "check_sample_weight_equivalence_on_dense_data": "random draws differ between weights and repeated rows"
+    f"check_sample_weight_equivalence_on_{kind}_data": "random draws differ between weights and repeated rows"
+    for kind in ("dense", "sparse")
 }
 
 

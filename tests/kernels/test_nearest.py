@@ -112,12 +112,14 @@ def test_pruning_changes_no_label_and_no_sum(blobs, seed, k, step):
     random = np.random.default_rng(seed)
     X = blobs(400, seed=seed).round(int(random.integers(3)))
     data, grid, centers, anchors = as_data(X), grid_for(X), X[:k].copy(), X[:k]
-    assignment = Assignment(data, anchors, grid)
+    assignment = Assignment(data, k, grid)
     for _ in range(8):
-        assignment.follow(centers, anchors)
+        assignment.move_to(as_panel(centers))
         labels = nearest(data, as_panel(centers))
         np.testing.assert_array_equal(assignment.labels, labels)
-        np.testing.assert_equal(assignment.sums, sums_of(data, labels, anchors, grid))
+        np.testing.assert_equal(
+            assignment.sums(anchors, random.random() < 0.7), sums_of(data, labels, anchors, grid)
+        )
         centers = centers + step * random.normal(size=centers.shape) * random.integers(2, size=(k, 1))
 
 
@@ -126,9 +128,9 @@ def test_measuring_the_fast_centers_changes_no_label(either_precision, blobs, n_
     random = np.random.default_rng(n_fast)
     X = blobs(3000, 200, 40, spread=2)
     data, centers = as_data(X), X[:100].copy()
-    assignment = Assignment(data, centers, grid_for(X))
+    assignment = Assignment(data, 100, grid_for(X))
     for _ in range(12):
-        assignment.follow(centers, X[:100])
+        assignment.move_to(as_panel(centers))
         np.testing.assert_array_equal(assignment.labels, nearest(data, as_panel(centers)))
         centers = centers + 0.01 * random.normal(size=centers.shape)
         fast = random.choice(100, n_fast)
@@ -141,14 +143,14 @@ def test_lists_of_neighbours_change_no_label(monkeypatch, blobs, seed, d, k, ste
     random = np.random.default_rng(seed)
     X = blobs(900, d, seed=seed).round(int(random.integers(3)))  # with ties, and zero rows
     data, grid, centers = as_data(X, cosine=cosine), grid_for(X), X[:k] + 0.5
-    assignment = Assignment(data, X[:k], grid)
+    assignment = Assignment(data, k, grid)
     for _ in range(6):
         if cosine:
             centers = centers / np.linalg.norm(centers, axis=1, keepdims=True).clip(1e-9)
-        assignment.follow(centers, X[:k])
+        assignment.move_to(as_panel(centers))
         labels = nearest(data, as_panel(centers))
         np.testing.assert_array_equal(assignment.labels, labels)
-        np.testing.assert_equal(assignment.sums.sizes, np.bincount(labels, minlength=k))
+        np.testing.assert_equal(assignment.sums(X[:k], True).sizes, np.bincount(labels, minlength=k))
         centers = centers + step * random.normal(size=centers.shape) * random.integers(2, size=(k, 1))
 
 

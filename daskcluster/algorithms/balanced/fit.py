@@ -44,13 +44,14 @@ class BalancedFit(Fit):
 def fit_balanced(rows: Rows, settings: BalancedSettings, monitor: Monitor = SILENT) -> BalancedFit:
     k = settings.n_clusters
     require_room(k, rows.n_rows, rows.n_features)
-    most_gathered = settings.most_gathered_of(rows.n_rows, rows.n_features)
+    # Gathered sparse rows come with their distances to every center.
+    most_gathered = settings.most_gathered_of(rows.n_rows, rows.width + k * rows.is_sparse)
     problem = Problem(rows, loads_for(rows, settings), min(most_gathered, max(_BORDER * k, 2**14)))
     run = Run(replace(settings.as_kmeans(), sample_size=most_gathered), monitor, Deadline(settings.max_time))
     if (state := monitor.load("start")) is None:
         monitor.save("start", state := _as_state(best_start(problem, run)))
     tol = run.settings.tolerance(
-        COARSE_TOLERANCE if rows.n_rows * rows.n_features > HUGE_VALUES else FINE_TOLERANCE
+        COARSE_TOLERANCE if rows.n_rows * rows.width > HUGE_VALUES else FINE_TOLERANCE
     )
     pricing, rounds = _iterate(problem, _as_pricing(state), run, tol)
     pricing, last = _settle(problem, pricing, run)

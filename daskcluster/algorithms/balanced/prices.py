@@ -15,7 +15,7 @@ import numpy as np
 from daskcluster.algorithms.balanced.loads import RowLoads, whole_rows
 from daskcluster.algorithms.balanced.model import PricedModel
 from daskcluster.algorithms.kmeans.tally import centers_of, error_at
-from daskcluster.engine.blocks import Block, as_block
+from daskcluster.engine.blocks import Block, as_block, stack
 from daskcluster.engine.gather import expected
 from daskcluster.engine.geometry import Geometry
 from daskcluster.engine.rows import Rows
@@ -75,7 +75,7 @@ class _Taken(NamedTuple):
     values: np.ndarray
 
     def take(self, rows: np.ndarray) -> "_Taken":
-        return _Taken(*(field.take(rows, axis=0) for field in self))
+        return _Taken._make([*(field.take(rows) for field in self[:-1]), as_block(self.values).take(rows)])
 
 
 @dataclass(frozen=True)
@@ -93,7 +93,8 @@ class Border:
 
     def __add__(self, other: "Border") -> "Border":
         counts = self.counts + other.counts
-        rows = _Taken(*map(np.concatenate, zip(self.rows, other.rows, strict=True)))
+        *columns, tables = zip(self.rows, other.rows, strict=True)
+        rows = _Taken._make([*map(np.concatenate, columns), stack(tables)])
         kept = _drawn(rows.strata, rows.draws, counts, self.size)
         return Border(counts, self.totals + other.totals, rows.take(kept), self.size, self.geometry)
 

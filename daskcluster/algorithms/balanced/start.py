@@ -33,7 +33,7 @@ def best_start(problem: Problem, run: Run) -> Pricing:
     """Centers and prices that balance a sample, from the best of `n_init` runs."""
     rows, (k, init, n_init) = problem.rows, (run.settings.n_clusters, run.settings.init, run.settings.n_init)
     run.monitor.report("seeding")
-    size = min(run.settings.most_gathered(rows.n_features), max(_SAMPLE * k, 2**15))
+    size = min(run.settings.most_gathered(rows.width), max(_SAMPLE * k, 2**15))
     sample = _uniform_sample(rows, size, run.seed("sample"))
     searching = isinstance(init, str) and init == "auto"
     cheap = _BATCH * k * k * (rows.n_features + 32) <= _CHEAP_BATCH_WORK

@@ -4,7 +4,7 @@ import numpy as np
 
 from daskcluster.algorithms.hierarchy.agglomerative import pairwise
 from daskcluster.algorithms.kmeans.tally import error_at
-from daskcluster.engine.blocks import Block, CenterIndex, as_block
+from daskcluster.engine.blocks import Block, as_block
 from daskcluster.kernels.sums import Sums
 
 _SILHOUETTE_ROWS = 2048
@@ -32,7 +32,7 @@ def davies_bouldin(centers: np.ndarray, radii: np.ndarray) -> float:
 def silhouettes(sample: Block, center_sets: list[np.ndarray]) -> np.ndarray:
     """The mean silhouette (Rousseeuw, 1987) of each set's clusters, on a shuffled sample's first rows."""
     sample = sample.part(0, _SILHOUETTE_ROWS)
-    distances = pairwise(sample.points(), sample.geometry)
+    distances = pairwise(sample.scaled(), sample.geometry)
     weights, scores = sample.row_weights, []
     for first in range(0, len(center_sets), _SETS_PER_PRODUCT):
         some = center_sets[first : first + _SETS_PER_PRODUCT]
@@ -63,15 +63,16 @@ def crowding(sample: Block, centers: np.ndarray) -> float:
     count only if they lie straight before the two clusters' common border: a cluster that merely narrows
     towards its border is then no gap, and noise of any convex shape scores 1.
     """
-    index = CenterIndex(centers)
-    labels, apart = sample.nearest(index), pairwise(centers)
-    np.fill_diagonal(apart, np.inf)
+    labels, apart = sample.nearest(centers), pairwise(centers) ** 2
+    neighbours = np.where(np.eye(len(centers), dtype=bool), np.inf, apart).argmin(axis=1)
     ratios = np.ones(len(centers))
-    for pair in enumerate(apart.argmin(axis=1)):
-        rows, (center, neighbour) = np.flatnonzero(np.isin(labels, pair)), centers[list(pair)]
-        points, line = sample.points(rows), neighbour - center
-        places = (points - center) @ line / (line @ line)
-        facing = np.isin(as_block(points + np.outer(0.5 - places, line)).nearest(index), pair)
+    for pair in enumerate(neighbours):
+        rows, (own, other) = np.flatnonzero(np.isin(labels, pair)), pair
+        # By distances alone, so that sparse rows stay sparse: each row's place on the line, and its nearest
+        # center once it is moved along the line to the border.
+        squares = as_block(sample.scaled(rows)).all_distances(centers) ** 2
+        places = 0.5 + (squares[:, own] - squares[:, other]) / (2 * apart[pair])
+        facing = np.isin((squares + np.outer(0.5 - places, apart[other] - apart[own])).argmin(axis=1), pair)
         near, border, far = (
             sample.row_weights[rows] @ (facing & (np.abs(places - place) < _WINDOW)) for place in (0, 0.5, 1)
         )

@@ -82,7 +82,7 @@ def sweep(rows: Rows, ks: Iterable[int], settings: KMeansSettings, monitor: Moni
     ks = checked_ks(ks)
     require_room(ks[-1], rows.n_rows, rows.n_features)
     run = Run(KMeansSettings(ks[-1], sample_size=settings.sample_size, seed=settings.seed), monitor)
-    size = min(run.settings.most_gathered(rows.n_features), max(_ROWS_PER_CENTER * ks[-1], _FEWEST_ROWS))
+    size = min(run.settings.most_gathered(rows.width), max(_ROWS_PER_CENTER * ks[-1], _FEWEST_ROWS))
     monitor.report("sample")
     sample = gather_coreset(rows, size, ks[-1], run)
     if settings.outliers:

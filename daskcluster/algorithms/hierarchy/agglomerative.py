@@ -23,10 +23,10 @@ def agglomerate(
 
 def pairwise(points: np.ndarray, geometry: Geometry = EUCLIDEAN) -> np.ndarray:
     """All distances between points that the geometry has already scaled."""
-    distances = np.empty((len(points), len(points)))
+    distances = np.empty((n := points.shape[0], n))
 
     def fill(rows: tuple[int, int]) -> None:
         geometry.convert(as_block(points[slice(*rows)]).all_distances(points, distances[slice(*rows)]))
 
-    in_parallel(fill, shares(len(points), points.size, n_threads()))
+    in_parallel(fill, shares(n, points.size, n_threads()))
     return distances

@@ -8,13 +8,14 @@ from daskcluster.algorithms.hierarchy.agglomerative import agglomerate
 from daskcluster.algorithms.hierarchy.divisive import divide
 from daskcluster.algorithms.hierarchy.leaves import Leaves, summarize
 from daskcluster.algorithms.hierarchy.merges import as_linkage, centers_of_unions, clusters_of
-from daskcluster.algorithms.hierarchy.model import Tree, TreeModel
+from daskcluster.algorithms.hierarchy.model import Tree, TreeModel, restored, stored
 from daskcluster.algorithms.hierarchy.settings import HierarchySettings
 from daskcluster.algorithms.kmeans.run import Run
 from daskcluster.algorithms.kmeans.settings import KMeansSettings
 from daskcluster.algorithms.model import Fit, Model, Step
 from daskcluster.algorithms.monitor import SILENT, Monitor
 from daskcluster.algorithms.settings import require_room
+from daskcluster.engine.blocks import as_block
 from daskcluster.engine.geometry import GEOMETRIES
 from daskcluster.engine.rows import Rows
 from daskcluster.storage.model_file import Record, require
@@ -40,14 +41,16 @@ class TreeFit(Fit):
 
     def to_record(self) -> Record:
         # The model's tree holds the leaves' centers and sizes.
-        leaves = {name: getattr(self.summary, name) for name in ("weights", "means", "inertia", "twins")}
+        leaves = {name: getattr(self.summary, name) for name in ("weights", "inertia", "twins")}
+        leaves["means"] = stored(self.summary.means)
         return super().to_record() | {"leaves": leaves}
 
     @classmethod
     def from_record(cls, model: Model, record: Record) -> "TreeFit":
         if not isinstance(model, TreeModel):
             raise ValueError("it holds no tree")
-        leaves = Leaves(model.tree.centers, model.tree.sizes, **record["leaves"])
+        figures = record["leaves"] | {"means": restored(record["leaves"]["means"])}
+        leaves = Leaves(model.tree.centers, model.tree.sizes, **figures)
         require(leaves.weights.shape == leaves.sizes.shape and leaves.means.shape == leaves.centers.shape)
         require(leaves.inertia.shape == ())
         return cls(**vars(Fit.from_record(model, record)), summary=leaves)
@@ -56,10 +59,12 @@ class TreeFit(Fit):
 def fit_hierarchy(rows: Rows, settings: HierarchySettings, monitor: Monitor = SILENT) -> TreeFit:
     settings.require_metric(rows.metric)
     require_room(settings.fewest_leaves, rows.n_rows, rows.n_features)
-    size = settings.n_leaves(rows.n_rows, rows.n_features)
+    size = settings.n_leaves(rows.n_rows, rows.width)
     run = Run(KMeansSettings(size, seed=settings.seed), monitor)
     if (state := monitor.load("summary")) is None:
-        monitor.save("summary", state := summarize(rows, size, run)._asdict())
+        state = summarize(rows, size, run)._asdict()
+        if not rows.is_sparse:  # checkpoints hold dense arrays
+            monitor.save("summary", state)
     summary = Leaves(**state)
     monitor.report("tree")
     if settings.method == "divisive":
@@ -79,10 +84,11 @@ def cut(
     found = int(min(wanted, 1 + np.count_nonzero(heights)))
     if threshold is None and found < wanted:
         notes.append(f"The tree's distinct leaves give only {counted(found, 'cluster')}, not {wanted}.")
+    require_room(found, len(summary.sizes), summary.centers.shape[1])
     clusters = clusters_of(linkage, found)
     sizes, weights = (np.bincount(clusters, each) for each in (summary.sizes, summary.weights))
     centers = centers_of_unions(summary.means, summary.weights, clusters, summary.centers, geometry)
-    squares = float((summary.weights * np.square(summary.means - centers[clusters]).sum(axis=1)).sum())
+    squares = float((summary.weights * as_block(summary.means).squares(centers, clusters)).sum())
     inertia = float(summary.inertia) + geometry.inertia(squares)
     model = TreeModel(centers, metric, tree=Tree(summary.centers, summary.sizes, linkage, clusters))
     history = [Step("final", inertia)]

@@ -1,6 +1,7 @@
 """A small stand-in for all the rows: k-means centers, with their clusters' figures."""
 
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -19,7 +20,7 @@ _ROUNDS = 8  # leaves need only be small, which the first rounds achieve
 class Leaves(NamedTuple):
     """The leaves of a tree, with the figures needed to measure any union of them."""
 
-    centers: np.ndarray  # a row's leaf is that of the nearest one
+    centers: np.ndarray  # a row's leaf is that of the nearest one; sparse if the rows are, like `means`
     sizes: np.ndarray
     weights: np.ndarray
     means: np.ndarray
@@ -33,7 +34,8 @@ def summarize(rows: Rows, size: int, run: Run) -> Leaves:
     """At most `size` leaves, in at most three passes. Rows that are no more than that are the leaves."""
     run.monitor.report("summary")
     if rows.n_rows > size:
-        centers = run.remember("leaves", lambda: _leaves(rows, size, run))
+        find = partial(_leaves, rows, size, run)
+        centers = find() if rows.is_sparse else run.remember("leaves", find)  # checkpoints hold dense arrays
     if rows.n_rows <= size or rows.survey.n_weighted <= size:
         return _of_themselves(rows, size)
     run.monitor.report("summary", 1)
@@ -46,7 +48,7 @@ def summarize(rows: Rows, size: int, run: Run) -> Leaves:
 def _of_themselves(rows: Rows, size: int) -> Leaves:
     leaves = rows.first(size)
     block = leaves.block
-    centers, sizes = block.points(), np.ones(len(block), np.int64)
+    centers, sizes = block.scaled(), np.ones(len(block), np.int64)
     firsts = block.nearest(centers)
     if len(block) < rows.n_rows:  # rows of no weight are no leaves, but count in the sizes
         sizes += measure(rows, centers).sizes - np.bincount(firsts, minlength=len(block))
@@ -56,7 +58,12 @@ def _of_themselves(rows: Rows, size: int) -> Leaves:
 
 
 def _leaves(rows: Rows, size: int, run: Run) -> np.ndarray:
-    n_gathered = max(min(_ROWS_PER_LEAF * size, run.settings.most_gathered(rows.n_features)), _FEWEST_ROWS)
+    n_gathered = max(min(_ROWS_PER_LEAF * size, run.settings.most_gathered(rows.width)), _FEWEST_ROWS)
     sample = gather_coreset(rows, n_gathered, _ROUGH_CENTERS, run)
+    if sample.n_stored is not None:
+        from daskcluster.algorithms.kmeans.sparse_search import sparse_search
+
+        centers = sparse_search(sample, size, None, run)
+        return centers[np.unique(sample.nearest(centers)[sample.row_weights > 0])]
     seeds = quick_seeds(sample, size, run.random("leaves"))
     return lloyd(Rows.of(sample), seeds, Run(replace(run.settings, max_iter=_ROUNDS))).model.centers

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from daskcluster.engine.blocks import as_block
 from daskcluster.engine.geometry import Geometry
 
 
@@ -43,6 +44,10 @@ def centers_of_unions(
     """The best center for each cluster of leaves. Under cosine, `directions` stand in for a zero mean."""
     # Means are taken around one leaf of each cluster, so that a cluster of equal leaves has no error.
     firsts = np.unique(clusters, return_index=True)[1]
-    centers, shares = means[firsts], weights / np.bincount(clusters, weights)[clusters]
-    np.add.at(centers, clusters, shares[:, None] * (means - centers[clusters]))
-    return geometry.centers(centers, directions[firsts])
+    centers, shares = as_block(means).points(firsts), weights / np.bincount(clusters, weights)[clusters]
+    offsets = (means - means[firsts[clusters]]) * shares[:, None]
+    if isinstance(offsets, np.ndarray):
+        np.add.at(centers, clusters, offsets)
+    else:
+        np.add.at(centers, (clusters[(offsets := offsets.tocoo()).row], offsets.col), offsets.data)
+    return geometry.centers(centers, as_block(directions).points(firsts))

@@ -9,7 +9,29 @@ import numpy as np
 
 from daskcluster.algorithms.model import Model
 from daskcluster.engine.blocks import CenterIndex
+from daskcluster.engine.inputs.sparse import as_csr
 from daskcluster.storage.model_file import Record, require
+
+
+def stored(points: np.ndarray) -> np.ndarray | Record:
+    """Dense or sparse leaves, as a model file holds them."""
+    if isinstance(points, np.ndarray):
+        return points
+    return {
+        "data": points.data,
+        "indices": points.indices,
+        "indptr": points.indptr,
+        "shape": [*map(int, points.shape)],
+    }
+
+
+def restored(record: np.ndarray | Record) -> np.ndarray:
+    if isinstance(record, np.ndarray):
+        return record
+    from scipy.sparse import csr_array
+
+    rows = csr_array((record["data"], record["indices"], record["indptr"]), tuple(record["shape"]))
+    return as_csr(rows, np.dtype(np.float64))
 
 
 class Tree(NamedTuple):
@@ -41,14 +63,17 @@ class TreeModel(Model):
         return replace(self, centers=self.centers[order], tree=tree)
 
     def to_record(self) -> Record:
-        return super().to_record() | {"tree": self.tree._asdict()}
+        return super().to_record() | {"tree": self.tree._asdict() | {"centers": stored(self.tree.centers)}}
 
     @classmethod
     def from_record(cls, record: Record) -> "TreeModel":
-        plain, tree = Model.from_record(record), Tree(**record["tree"])
+        plain, tree = (
+            Model.from_record(record),
+            Tree(**record["tree"] | {"centers": restored(record["tree"]["centers"])}),
+        )
         (k, d), n = plain.centers.shape, len(tree.clusters)
         require([array.shape for array in tree] == [(n, d), (n,), (n - 1, 4), (n,)])
-        require(np.isfinite(tree.centers).all() and tree.clusters.min() >= 0 and tree.clusters.max() < k)
+        require(np.isfinite(abs(tree.centers).max()) and tree.clusters.min() >= 0 and tree.clusters.max() < k)
         children = tree.linkage[:, :2]
         each_once = np.array_equal(np.sort(children, axis=None), np.arange(2 * n - 2))
         require(each_once and (children.max(axis=1) < n + np.arange(n - 1)).all())

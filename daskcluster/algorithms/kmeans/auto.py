@@ -19,10 +19,11 @@ from daskcluster.algorithms.kmeans.tally import (
     error_at,
     in_metric,
     measure_filled,
+    tally,
 )
 from daskcluster.algorithms.model import Fit, Model, Step
 from daskcluster.algorithms.settings import COARSE_TOLERANCE, FINE_TOLERANCE, HUGE_VALUES
-from daskcluster.engine.blocks import Block, as_block
+from daskcluster.engine.blocks import Block, CenterIndex, as_block
 from daskcluster.engine.rows import Rows
 from daskcluster.kernels.sums import Sums
 
@@ -42,7 +43,7 @@ _FAR = 8  # or if an overweighted center lies this many mean squared distances f
 def auto(rows: Rows, run: Run) -> Fit:
     settings, k = run.settings, run.settings.n_clusters
     start = None if isinstance(settings.init, str) and settings.init == "auto" else seed_centers(rows, run)
-    if k >= MANY_CLUSTERS:
+    if k >= MANY_CLUSTERS and not rows.is_sparse:
         centers = run.remember("many", lambda: _in_order_of(start, many_centers(rows, start, run)))
         return finish(rows, centers, run)
     size = _sample_size(rows, settings)
@@ -52,11 +53,13 @@ def auto(rows: Rows, run: Run) -> Fit:
     centers, steps = state["centers"], list(map(Step, ("search", "lloyd"), state["errors"]))
 
     tol = settings.tolerance(
-        FINE_TOLERANCE if _work(rows.n_rows, rows.n_features, k) <= _FINE_ROUND_WORK else COARSE_TOLERANCE
+        FINE_TOLERANCE if _work(rows.n_rows, rows.width, k) <= _FINE_ROUND_WORK else COARSE_TOLERANCE
     )
     settled = bool(steps) and tol > 0 and steps[0].error - steps[1].error <= tol * steps[1].error
-    huge = rows.n_rows * rows.n_features > HUGE_VALUES and size >= _AMPLE_ROWS_PER_CENTER * k
-    settled |= huge and settings.tol == "auto"
+    huge = rows.n_rows * rows.width > HUGE_VALUES and size >= _AMPLE_ROWS_PER_CENTER * k
+    # After Hartigan's sweeps over all rows, a round of Lloyd would move next to none.
+    swept = rows.is_sparse and not steps and rows.n_rows <= size
+    settled |= (huge or swept) and settings.tol == "auto"
     rounds_left = settings.max_iter - bool(steps)
     if settled and huge and rows.measured_later and "weights" in state and state["weights"].all():
         history = [
@@ -66,16 +69,18 @@ def auto(rows: Rows, run: Run) -> Fit:
         return Fit(model, history[-1].error, sizes, weights, 1, True, history, measured=False)
     if settled or not rounds_left:
         return as_fit(
-            rows, *measure_filled(rows, centers, settings.empty), steps, len(steps[1:]), bool(settled)
+            rows, *measure_filled(rows, centers, settings.empty), steps, len(steps[1:]) + swept, bool(settled)
         )
     rest = replace(settings, tol=tol, max_iter=rounds_left)
     return lloyd(rows, centers, replace(run, settings=rest), steps)
 
 
 def _sample_size(rows: Rows, settings: KMeansSettings) -> int:
-    k, d = settings.n_clusters, rows.n_features
+    k, d = settings.n_clusters, rows.width
     if settings.sample_size == "auto" and rows.n_rows <= min(_FEW_ROWS_PER_CENTER * k, HUGE_VALUES // d):
         return rows.n_rows
+    if rows.is_sparse:  # any sample lacks rare columns, so it is as large as may be
+        return settings.most_gathered(d)
     return min(settings.most_gathered(d, rows.dtype.itemsize), max(_FEWEST_SAMPLED, _ROWS_PER_CENTER * k))
 
 
@@ -93,7 +98,11 @@ def _search_and_check(rows: Rows, start: np.ndarray | None, size: int, run: Run)
     labels, squares = assign_on_threads(sample, centers)
     importance = Importance.estimate(sample, labels, squares, len(centers))
     size = max(size // 2, len(centers))
-    sums, drawn = rows.map_on_grid(sample, _tally_and_draw, centers, importance, size, run.seed("coreset"))
+    arguments = CenterIndex(centers), importance, size, run.seed("coreset")
+    if rows.measured_later and rows.n_rows * rows.width > HUGE_VALUES:
+        sums, drawn = rows.map_on_guessed_grid(sample, _tally_and_draw, *arguments)
+    else:
+        sums, drawn = rows.map_reduce(_tally_and_draw, rows.grid, *arguments)
     run.monitor.report("lloyd", 1, sums.error)
     if _sample_was_biased(sample, labels, squares, centers, sums) and (coreset := drawn.block):
         return {"centers": _best_centers(coreset, start, run, rows.n_rows), "errors": np.empty(0)}
@@ -115,17 +124,18 @@ def _sample_was_biased(
 
 
 def _tally_and_draw(
-    block: Block, grid: np.ndarray, centers: np.ndarray, importance: Importance, size: int, seed: int
+    block: Block, grid: np.ndarray, index: CenterIndex, importance: Importance, size: int, seed: int
 ) -> tuple[Sums, Coreset]:
-    with assigned(block, centers, centers, grid) as assignment:
-        squares = block.squares(centers, assignment.labels)
-        return assignment.sums, importance.draw(block, assignment.labels, squares, size, seed)
+    sums = tally(block, index, index.centers, grid)
+    with assigned(block, index, grid) as assignment:
+        squares = block.squares(index.centers, assignment.labels)
+        return sums, importance.draw(block, assignment.labels, squares, size, seed)
 
 
 def _best_centers(sample: Block, start: np.ndarray | None, run: Run, n_rows: int) -> np.ndarray:
     centers = search(sample, start, run, n_rows)
     work = _work(len(sample), sample.n_features, len(centers))
-    if len(sample) == n_rows <= _MOST_SWAP_ROWS and work <= _SWAP_WORK_BUDGET:
+    if len(sample) == n_rows <= _MOST_SWAP_ROWS and work <= _SWAP_WORK_BUDGET and sample.n_stored is None:
         k = len(centers)
         centers = _try_swaps(
             sample, centers, min(_SWAP_WORK_BUDGET // work, 2 * k * (k - 1), _SWAPS_PER_CENTER * k), run

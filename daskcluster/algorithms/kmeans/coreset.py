@@ -21,7 +21,7 @@ _FAR = 8  # a row is far if its error makes it this many times as important
 
 def assign_on_threads(sample: Block, centers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """`Block.assign` on all threads, for a gathered sample."""
-    parts = sample.split(max(-(-len(sample) // n_threads()), 2**21 // centers.size, 1))
+    parts = sample.split(max(-(-len(sample) // n_threads()), 2**21 // max(centers.size, 1), 1))
     labels, squares = zip(*in_parallel(lambda part: part.assign(centers), parts), strict=True)
     return np.concatenate(labels), np.concatenate(squares)
 

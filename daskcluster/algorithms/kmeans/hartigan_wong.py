@@ -21,7 +21,7 @@ _BOUNDARY_SHARE = 0.1  # of the rows, at most, are gathered in each round
 
 
 def hartigan_wong(rows: Rows, run: Run) -> Fit:
-    size = run.settings.most_gathered(rows.n_features)
+    size = run.settings.most_gathered(rows.width)
     if rows.n_rows <= size:
         rounds = _on_all_rows(rows.whole(), run)
     else:
@@ -35,7 +35,7 @@ def _on_all_rows(block: Block, run: Run) -> Rounds:
     centers = seed_centers(rows, run)
     labels = deal(block, len(centers), run.seed("partition"))
     dealt = isinstance(run.settings.init, str) and run.settings.init == "random-partition"
-    if not (dealt and len(np.unique(labels)) == len(centers) < len(np.unique(block.values, axis=0))):
+    if not (dealt and len(np.unique(labels)) == len(centers) < len(block.distinct(np.arange(len(block))))):
         centers, _ = measure_filled(rows, centers, run.settings.empty)
         labels = labels_of(rows, centers)
     sums = block.sums(labels, centers, rows.grid)

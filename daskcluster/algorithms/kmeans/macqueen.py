@@ -9,9 +9,11 @@ from daskcluster.algorithms.kmeans.seeding import plus_plus_on_sample, seed_cent
 from daskcluster.algorithms.kmeans.tally import as_fit, measure, measure_filled, too_few_rows
 from daskcluster.algorithms.model import Fit
 from daskcluster.engine.blocks import Block
+from daskcluster.engine.blocks.base import Running
 from daskcluster.engine.rows import Rows
 from daskcluster.errors import InputError
 from daskcluster.kernels.macqueen import Stream
+from daskcluster.kernels.sparse_moves import ScaledStream
 from daskcluster.wording import mention
 
 
@@ -77,18 +79,20 @@ def _start(rows: Rows, run: Run) -> tuple[Stream, int]:
 
 def _consume(rows: Rows, stream: Stream, start: int, half_life: float, run: Run) -> tuple[Stream, bool]:
     """The stream after the rows from `start` on, and whether there was time for them all."""
+    running: Running = stream
     if (saved := run.monitor.load("macqueen")) is not None:
-        stream, start = Stream(*(saved[name] for name in Stream._fields)), int(saved["position"])
-    for state, position in rows.stream(_absorb_block, (stream, half_life), start):
-        stream = state[0]
-        run.monitor.save("macqueen", stream._asdict() | {"position": np.array(position)})
+        kind = ScaledStream if "table" in saved else Stream
+        running, start = kind(*(saved[name] for name in kind._fields)), int(saved["position"])
+    for state, position in rows.stream(_absorb_block, (running, half_life), start):
+        running = state[0]
+        run.monitor.save("macqueen", running._asdict() | {"position": np.array(position)})
         run.monitor.report("macqueen", position)
         if run.deadline.passed:
-            return stream, position == rows.n_rows
-    return stream, True
+            return running.plain(), position == rows.n_rows
+    return running.plain(), True
 
 
-def _absorb_block(block: Block, state: tuple[Stream, float], start: int) -> tuple[Stream, float]:
+def _absorb_block(block: Block, state: tuple[Running, float], start: int) -> tuple[Running, float]:
     stream, half_life = state
     if start > block.starts[0]:
         block = block.part(start - block.starts[0], len(block))

@@ -5,7 +5,7 @@ import numpy as np
 from daskcluster.algorithms.kmeans.coreset import Importance, draw_important
 from daskcluster.algorithms.kmeans.run import Run
 from daskcluster.algorithms.kmeans.tally import centers_of, measure
-from daskcluster.engine.blocks import Block, as_block
+from daskcluster.engine.blocks import Block, as_block, stack
 from daskcluster.engine.gather import Picked, pick
 from daskcluster.engine.rows import Rows
 from daskcluster.engine.survey import LARGEST_VALUE
@@ -53,12 +53,11 @@ def _forgy(rows: Rows, k: int, run: Run) -> np.ndarray:
     """Distinct rows, each as likely as it is heavy."""
     sample = rows.gather(_sample_size(rows, run), run.seed("sample"))
     order = np.argsort(run.random("forgy").exponential(size=len(sample)) / sample.row_weights)
-    points = sample.points(order)
-    for end in (2 * k, len(points)):
-        firsts = np.sort(np.unique(points[:end], axis=0, return_index=True)[1])
+    for end in (2 * k, len(order)):
+        firsts = np.sort(sample.distinct(order[:end]))
         if len(firsts) >= k:
             break
-    return points[firsts[:k]]
+    return sample.points(order[firsts[:k]])
 
 
 def _random_partition(rows: Rows, k: int, run: Run) -> np.ndarray:
@@ -85,29 +84,44 @@ def plus_plus(
     Each seed is the best of eight rows, drawn by their weighted squared distance to the seeds so far.
     The `given` centers are the first seeds.
     """
-    seeds = [] if given is None else list(given)
-    squares = np.full(len(sample), np.inf) if given is None else sample.assign(given)[1]
-    while len(seeds) < k:
-        odds = np.cumsum(squares * sample.row_weights if seeds else sample.row_weights)
+    if given is None:
+        return sample.points(_greedy_rows(sample, k, random))
+    new = _greedy_rows(sample, k - len(given), random, sample.assign(given)[1])
+    return np.concatenate([given, sample.points(new)])
+
+
+def _greedy_rows(
+    sample: Block, count: int, random: np.random.Generator, squares: np.ndarray | None = None
+) -> np.ndarray:
+    rows: list[int] = []
+    while len(rows) < count:
+        odds = np.cumsum(sample.row_weights if squares is None else squares * sample.row_weights)
         if not odds[-1] > 0:
             break
-        draws = random.random(_CANDIDATES if seeds else 1) * odds[-1]
+        draws = random.random(1 if squares is None else _CANDIDATES) * odds[-1]
+        squares = np.full(len(sample), np.inf) if squares is None else squares
         row, squares = sample.best_seed(np.searchsorted(odds, draws, side="right"), squares)
-        seeds.append(sample.points(slice(row, row + 1))[0])
-    return np.array(seeds)
+        rows.append(row)
+    return np.array(rows, np.int64)
 
 
 def quick_seeds(sample: Block, k: int, random: np.random.Generator) -> np.ndarray:
     """As `plus_plus`, but many seeds are drawn in growing batches, so that thousands take a moment."""
-    seeds = plus_plus(sample, k if k <= _MOST_GREEDY else 1, random)
-    squares = sample.assign(seeds)[1] if len(seeds) < k else np.zeros(len(sample))
-    while len(seeds) < k and len(wanted := np.flatnonzero(errors := squares * sample.row_weights)):
-        batch = min(len(seeds) // 4 + 1, k - len(seeds), len(wanted))
+    return sample.points(seed_rows(sample, k, random))
+
+
+def seed_rows(sample: Block, k: int, random: np.random.Generator) -> np.ndarray:
+    """The rows that `quick_seeds` takes."""
+    rows = _greedy_rows(sample, k if k <= _MOST_GREEDY else 1, random)
+    squares = sample.assign(sample.scaled(rows))[1] if len(rows) < k else np.zeros(len(sample))
+    while len(rows) < k and len(wanted := np.flatnonzero(errors := squares * sample.row_weights)):
+        batch = min(len(rows) // 4 + 1, k - len(rows), len(wanted))
         with np.errstate(over="ignore"):
             keys = random.exponential(size=len(wanted)) / errors[wanted]
-        new = np.unique(sample.points(wanted[np.argsort(keys, kind="stable")[:batch]]), axis=0)
-        seeds, squares = np.concatenate([seeds, new]), np.minimum(squares, sample.assign(new)[1])
-    return seeds
+        drawn = wanted[np.argsort(keys, kind="stable")[:batch]]
+        new = drawn[sample.distinct(drawn)]
+        rows, squares = np.append(rows, new), np.minimum(squares, sample.assign(sample.scaled(new))[1])
+    return rows
 
 
 def gather_coreset(rows: Rows, size: int, n_rough: int, run: Run) -> Block:
@@ -117,8 +131,8 @@ def gather_coreset(rows: Rows, size: int, n_rough: int, run: Run) -> Block:
     sample = rows.gather(max(size // 8, n_rough), run.seed("sample"))
     if rows.survey.n_weighted <= size:
         return rows.gather(size, run.seed("sample"))
-    rough = quick_seeds(sample, n_rough, run.random("rough seeds"))
-    importance = Importance.estimate(sample, *sample.assign(rough), len(rough))
+    rough = sample.scaled(seed_rows(sample, n_rough, run.random("rough seeds")))
+    importance = Importance.estimate(sample, *sample.assign(rough), rough.shape[0])
     return rows.map_reduce(draw_important, rough, importance, size, run.seed("coreset")).block or sample
 
 
@@ -127,18 +141,18 @@ def plus_plus_on_sample(rows: Rows, k: int, run: Run, given: np.ndarray | None =
 
 
 def _sample_size(rows: Rows, run: Run) -> int:
-    return min(run.settings.most_gathered(rows.n_features), max(2**15, 32 * run.settings.n_clusters))
+    return min(run.settings.most_gathered(rows.width), max(2**15, 32 * run.settings.n_clusters))
 
 
 def _parallel(rows: Rows, k: int, run: Run) -> np.ndarray:
     """k-means|| (Bahmani et al., 2012): a few passes each add 2k far rows, and k-means++ picks among them."""
     sample = rows.gather(_sample_size(rows, run), run.seed("sample"))
-    candidates = plus_plus(sample, 1, run.random("first seed"))
-    count = max(min(2 * k, run.settings.most_gathered(rows.n_features) // _PARALLEL_ROUNDS), 1)
+    candidates = sample.scaled(_greedy_rows(sample, 1, run.random("first seed")))
+    count = max(min(2 * k, run.settings.most_gathered(rows.width) // _PARALLEL_ROUNDS), 1)
     for number in range(_PARALLEL_ROUNDS):
         run.monitor.report("seeding", number + 1)
         found = rows.map_reduce(_pick_far, candidates, count, run.seed(f"round {number}")).block
-        candidates = np.concatenate([candidates, found.points()])
+        candidates = stack([candidates, found.scaled()])
     return plus_plus(as_block(candidates, measure(rows, candidates).weights), k, run.random("seeds"))
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from daskcluster.algorithms.kmeans.settings import EmptyPolicy
 from daskcluster.algorithms.model import Fit, Model, Step
-from daskcluster.engine.blocks import Block
+from daskcluster.engine.blocks import Block, CenterIndex
 from daskcluster.engine.blocks.base import Assignment
 from daskcluster.engine.gather import Picked, pick
 from daskcluster.engine.geometry import Geometry
@@ -20,27 +20,29 @@ _ERROR_ROUNDING, _CENTER_ROUNDING = 1e-10, 2.0**-44  # relative
 
 
 @contextmanager
-def assigned(
-    block: Block, centers: np.ndarray, anchors: np.ndarray, grid: np.ndarray
-) -> Iterator[Assignment]:
-    """The block's rows at their nearest centers. The last round's bounds save most of the work."""
-    assignment = block.cache.pop(len(centers), None) or block.assignment(anchors, grid)
+def assigned(block: Block, index: CenterIndex, grid: np.ndarray) -> Iterator[Assignment]:
+    """The block's rows at their nearest centers. The last round's bounds save most of the work.
+
+    All blocks in a process share the `index`, so that keeping it costs each of them nothing.
+    """
+    k = index.centers.shape[0]
+    assignment = block.cache.pop(k, None) or block.assignment(k, grid)
     block.cache.clear()  # of an assignment to another number of centers
-    assignment.follow(centers, anchors)
+    assignment.follow(index)
     yield assignment
-    # The sums and centers of a very large model would outweigh the rows, unseen by Dask.
-    if centers.nbytes * (len(grid) + 3) <= max(block.nbytes / 4, _SMALL_CACHE_BYTES):
-        block.cache[len(centers)] = assignment
+    block.cache[k] = assignment
 
 
-def tally(block: Block, centers: np.ndarray, anchors: np.ndarray, grid: np.ndarray) -> Sums:
-    with assigned(block, centers, anchors, grid) as assignment:
-        return assignment.sums
+def tally(block: Block, index: CenterIndex, anchors: np.ndarray, grid: np.ndarray) -> Sums:
+    # The sums of a very large model would outweigh the rows, unseen by Dask.
+    keep = 8 * anchors.size * (len(grid) + 3) <= max(block.nbytes / 4, _SMALL_CACHE_BYTES)
+    with assigned(block, index, grid) as assignment:
+        return assignment.sums(anchors, keep)
 
 
 def measure(rows: Rows, centers: np.ndarray) -> Sums:
     """One pass, whose `error` is the exact sum of squared distances to `centers`."""
-    return rows.map_reduce(tally, centers, centers, rows.grid)
+    return rows.map_reduce(tally, CenterIndex(centers), centers, rows.grid)
 
 
 def centers_of(sums: Sums, previous: np.ndarray, geometry: Geometry) -> np.ndarray:
@@ -51,7 +53,7 @@ def centers_of(sums: Sums, previous: np.ndarray, geometry: Geometry) -> np.ndarr
 def error_at(centers: np.ndarray, sums: Sums, anchors: np.ndarray) -> float:
     """The summed clusters' error around other centers than their anchors (the parallel axis theorem)."""
     means = sums.means(centers)
-    change = np.square(means - centers).sum(axis=1) - np.square(means - anchors).sum(axis=1)
+    change = ((means - centers) ** 2).sum(axis=1) - ((means - anchors) ** 2).sum(axis=1)
     return sums.error + float((sums.weights * change).sum())
 
 
@@ -71,16 +73,16 @@ def _bin_errors(block: Block, model: Model) -> np.ndarray:
 
 def farthest(rows: Rows, centers: np.ndarray, count: int) -> Block:
     """Up to `count` rows that lie farthest from their centers, and farther than rounding explains."""
-    return rows.map_reduce(_pick_farthest, centers, rows.grid, count).block
+    return rows.map_reduce(_pick_farthest, CenterIndex(centers), rows.grid, count).block
 
 
-def _pick_farthest(block: Block, centers: np.ndarray, grid: np.ndarray, count: int) -> Picked:
-    with assigned(block, centers, centers, grid) as assignment:
-        return pick_farthest(block, centers, assignment.labels, count)
+def _pick_farthest(block: Block, index: CenterIndex, grid: np.ndarray, count: int) -> Picked:
+    with assigned(block, index, grid) as assignment:
+        return pick_farthest(block, index.centers, assignment.labels, count)
 
 
 def pick_farthest(block: Block, centers: np.ndarray, labels: np.ndarray, count: int) -> Picked:
-    squares, rounding = block.squares(centers, labels), np.vecdot(centers, centers) * 2.0**-98
+    squares, rounding = block.squares(centers, labels), _square_norms(centers) * 2.0**-98
     return pick(block, np.where(squares > rounding[labels], -squares, 0), count, below=0)
 
 
@@ -115,13 +117,17 @@ def as_fit(
 def _without_rounding(errors: list[float], centers: np.ndarray, weights: np.ndarray) -> list[float]:
     """Raise each error to the next, if only rounding makes it lower. All but the last come by subtraction."""
     # Far from the origin, the centers' own last digits matter too.
-    center_noise = float(weights @ np.vecdot(centers, centers)) * _CENTER_ROUNDING**2
+    center_noise = float((weights * _square_norms(centers)).sum()) * _CENTER_ROUNDING**2 if errors[1:] else 0
     smooth = [max(float(error), 0.0) for error in errors]
     for i in reversed(range(len(smooth) - 1)):
         later = smooth[i + 1]
         if 0 < later - smooth[i] <= _ERROR_ROUNDING * later + center_noise**0.5 * later**0.5:
             smooth[i] = later
     return smooth
+
+
+def _square_norms(centers: np.ndarray) -> np.ndarray:
+    return np.einsum("ij,ij->i", centers, centers)  # not by BLAS, whose threads would compete with ours
 
 
 def too_few_rows(found: int, asked: int) -> str:
@@ -131,15 +137,15 @@ def too_few_rows(found: int, asked: int) -> str:
 
 def labels_of(rows: Rows, centers: np.ndarray) -> np.ndarray:
     """Every row's nearest center, brought to this process; next to free after `measure`."""
-    parts, labels = rows.map_reduce(_label, centers, rows.grid), np.empty(rows.n_rows, np.int32)
+    parts, labels = rows.map_reduce(_label, CenterIndex(centers), rows.grid), np.empty(rows.n_rows, np.int32)
     for starts, lengths, part in parts:
         for start, run in zip(starts, np.split(part, np.cumsum(lengths)[:-1]), strict=True):
             labels[start : start + len(run)] = run
     return labels
 
 
-def _label(block: Block, centers: np.ndarray, grid: np.ndarray) -> list[tuple[np.ndarray, ...]]:
-    with assigned(block, centers, centers, grid) as assignment:
+def _label(block: Block, index: CenterIndex, grid: np.ndarray) -> list[tuple[np.ndarray, ...]]:
+    with assigned(block, index, grid) as assignment:
         labels = assignment.labels
     block.cache.clear()  # the labels are handed over, not copied
     return [(block.starts, block.lengths, labels)]

@@ -11,7 +11,7 @@ import numpy as np
 
 from daskcluster.algorithms.kmeans.cutoff import find_cutoff
 from daskcluster.algorithms.kmeans.run import Rounds, Run
-from daskcluster.algorithms.kmeans.seeding import quick_seeds, seed_centers
+from daskcluster.algorithms.kmeans.seeding import seed_centers, seed_rows
 from daskcluster.algorithms.kmeans.tally import as_fit, centers_of, error_at, pick_farthest
 from daskcluster.algorithms.model import Fit
 from daskcluster.algorithms.monitor import SILENT
@@ -40,7 +40,7 @@ def trimmed(rows: Rows, run: Run, algorithm: Algorithm) -> Fit:
 def _start(rows: Rows, run: Run, algorithm: Algorithm) -> np.ndarray:
     settings, k = run.settings, run.settings.n_clusters
     run.monitor.report("sampling")
-    size = min(settings.most_gathered(rows.n_features), max(_ROWS_PER_CENTER * k, _FEWEST_SAMPLED))
+    size = min(settings.most_gathered(rows.width), max(_ROWS_PER_CENTER * k, _FEWEST_SAMPLED))
     sample = rows.whole() if rows.n_rows <= size else rows.gather(size, run.seed("sample"))
     sampled, quiet = Rows.of(sample), replace(run, monitor=SILENT)
     centers, fits = _rough_centers(sample, run), []
@@ -58,19 +58,20 @@ def _start(rows: Rows, run: Run, algorithm: Algorithm) -> np.ndarray:
 def _rough_centers(sample: Block, run: Run) -> np.ndarray:
     """Seeds all over the sample, without the most isolated: as many as could be outliers altogether."""
     count = min(run.settings.n_clusters + _EXTRA_SEEDS, _MOST_ROUGH_CENTERS)
-    seeds = quick_seeds(sample, count, run.random("rough seeds"))
-    weights = np.bincount(sample.nearest(seeds), sample.row_weights, len(seeds))
+    rows = seed_rows(sample, count, run.random("rough seeds"))
+    seeds = sample.scaled(rows)
+    weights = np.bincount(sample.nearest(seeds), sample.row_weights, len(rows))
     allowed = run.settings.outliers * weights.sum() * (1 + 1e-12)
     # A seed's isolation is how far one must go from it to find more weight than outliers can have.
     apart = as_block(seeds).all_distances(seeds)
     by_distance = np.argsort(apart, axis=1, kind="stable")
     enough = (np.cumsum(weights[by_distance], axis=1) > allowed).argmax(axis=1)
-    order = np.argsort(-np.sort(apart, axis=1)[np.arange(len(seeds)), enough], kind="stable")
-    return seeds[order[np.cumsum(weights[order]) > allowed]]
+    order = np.argsort(-np.sort(apart, axis=1)[np.arange(len(rows)), enough], kind="stable")
+    return sample.scaled(rows[order[np.cumsum(weights[order]) > allowed]])
 
 
 def _iterate(rows: Rows, centers: np.ndarray, run: Run) -> Fit:
-    huge = rows.n_rows * rows.n_features > HUGE_VALUES
+    huge = rows.n_rows * rows.width > HUGE_VALUES
     tol = run.settings.tolerance(COARSE_TOLERANCE if huge else FINE_TOLERANCE)
     rounds = Rounds(run, "trimmed", tol, centers=centers)
     while rounds.go_on:

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Protocol, Self
+from typing import TYPE_CHECKING, Protocol, Self
 
 import numpy as np
 from dask.sizeof import sizeof
@@ -13,14 +13,20 @@ from daskcluster.engine.ranges import equal_ranges
 from daskcluster.kernels.draws import uniforms
 from daskcluster.kernels.macqueen import Stream
 from daskcluster.kernels.panel import Panel, as_panel
+from daskcluster.kernels.sparse import Postings
+from daskcluster.kernels.sparse_moves import ScaledStream
 from daskcluster.kernels.sums import Sums
 from daskcluster.kernels.transport import Costs
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 CACHE_BYTES_PER_ROW = 8
 MOST_ROWS = 2**18  # a task's temporary arrays are as long as its block
 
 Selection = np.ndarray | slice
 ALL = slice(None)
+Running = Stream | ScaledStream  # MacQueen's stream, as dense or as sparse rows leave it
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,7 +38,20 @@ class CenterIndex:
 
     @cached_property
     def panel(self) -> Panel:
-        return as_panel(self.centers, self.prices)
+        centers = self.centers if isinstance(self.centers, np.ndarray) else self.centers.toarray()
+        return as_panel(centers, self.prices)
+
+    @cached_property
+    def compressed(self) -> "csr_array":
+        from daskcluster.engine.blocks.sparse import compressed
+
+        return compressed(self.centers)
+
+    @cached_property
+    def postings(self) -> Postings:
+        from daskcluster.engine.blocks.sparse import postings_of
+
+        return postings_of(self.compressed)
 
 
 class Assignment(Protocol):
@@ -40,18 +59,20 @@ class Assignment(Protocol):
 
     labels: np.ndarray
 
-    @property
-    def sums(self) -> Sums: ...
+    def follow(self, index: CenterIndex) -> None:
+        """Give each row its nearest center."""
 
-    def follow(self, centers: np.ndarray, anchors: np.ndarray) -> None:
-        """Give each row its nearest center, and measure its distance to that cluster's anchor."""
+    def sums(self, anchors: np.ndarray, keep: bool) -> Sums:
+        """`Block.sums` for the labels. With `keep`, it may hold on to them, to speed up the next."""
 
 
 class Transfers(Protocol):
     """A block's rows in clusters between which Hartigan's rule moves them."""
 
     labels: np.ndarray
-    means: np.ndarray
+
+    @property
+    def means(self) -> np.ndarray: ...
 
     def sweep(self) -> int:
         """Give every row a turn. Returns 0 if none could gain."""
@@ -65,6 +86,7 @@ class Block(ABC):
     """Runs of consecutive rows, and where in the whole data set each run starts.
 
     Operations see the rows as the geometry has them, and `squares` always means squared Euclidean distances.
+    Centers are dense, but a sparse block also takes sparse ones.
 
     `cache` may hold anything that speeds up the next task and changes no result. It lives and dies with
     the block, so it needs no clean-up. Tasks `pop` an entry while they work on it, as one may run twice.
@@ -78,7 +100,7 @@ class Block(ABC):
     cache: dict[object, Assignment] = field(init=False, default_factory=dict)
 
     def __len__(self) -> int:
-        return self.values.shape[0]
+        return int(self.values.shape[0])
 
     def __reduce__(self) -> tuple[object, ...]:
         return type(self), (self.values, self.weights, self.geometry, self.starts, self.lengths)
@@ -86,6 +108,15 @@ class Block(ABC):
     @property
     def n_features(self) -> int:
         return self.values.shape[1]
+
+    @property
+    def n_stored(self) -> int | None:
+        """The non-zeros of sparse rows."""
+        return None
+
+    @property
+    def width(self) -> int:
+        return row_width(len(self), self.n_features, self.n_stored)
 
     @property
     def nbytes(self) -> int:
@@ -150,7 +181,7 @@ class Block(ABC):
 
     def all_distances(self, centers: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
         """From each row to every center, in the metric."""
-        out = np.empty((len(self), len(centers))) if out is None else out
+        out = np.empty((len(self), centers.shape[0])) if out is None else out
         self._euclidean_distances(centers, out)
         self.geometry.convert(out)
         out[self.zero_rows] = 1
@@ -172,8 +203,19 @@ class Block(ABC):
         """A copy of the `values` of some rows."""
 
     @abstractmethod
+    def scaled(self, rows: Selection = ALL) -> np.ndarray:
+        """Some rows in float64, scaled by the geometry, and sparse if the block is."""
+
+    @abstractmethod
     def points(self, rows: Selection = ALL) -> np.ndarray:
-        """Some rows in the form of centers: dense, in float64, and scaled by the geometry."""
+        """`scaled`, but dense: for the few rows that become a model's centers."""
+
+    @abstractmethod
+    def distinct(self, rows: np.ndarray) -> np.ndarray:
+        """The places in `rows` of those that equal no earlier one, in an order of the block's choosing."""
+
+    @abstractmethod
+    def column(self, number: int) -> np.ndarray: ...
 
     @abstractmethod
     def magnitudes(self) -> tuple[np.ndarray, np.ndarray]:
@@ -204,19 +246,24 @@ class Block(ABC):
         """Which of up to 8 rows, as a further center, lowers `squares` most; and the lowered squares."""
 
     @abstractmethod
-    def assignment(self, anchors: np.ndarray, grid: np.ndarray) -> Assignment: ...
+    def assignment(self, n_clusters: int, grid: np.ndarray) -> Assignment: ...
 
     @abstractmethod
     def transfers(self, labels: np.ndarray, sums: Sums, anchors: np.ndarray) -> Transfers:
         """`sums` are those of the whole clusters, which may hold more rows than this block's."""
 
     @abstractmethod
-    def absorb(self, stream: Stream, half_life: float) -> Stream:
+    def absorb(self, stream: Running, half_life: float) -> Running:
         """MacQueen's stream after these rows."""
 
     @abstractmethod
     def costs(self, centers: np.ndarray, tilts: np.ndarray) -> Costs:
         """What each row costs each cluster, for the transport solver."""
+
+
+def row_width(n_rows: int, n_features: int, n_stored: int | None) -> int:
+    """How many values a row costs as much as, in memory and in time. A sparse value has an index too."""
+    return n_features if n_stored is None else 2 * n_stored // max(n_rows, 1) + 1
 
 
 @sizeof.register(Block)

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from daskcluster.engine.blocks.base import ALL, Block, CenterIndex, Selection
+from daskcluster.engine.blocks.base import ALL, Block, CenterIndex, Running, Selection
 from daskcluster.kernels import batches, columns, hartigan, macqueen, nearest
 from daskcluster.kernels.data import Data, as_data, magnitudes
 from daskcluster.kernels.lloyd import Assignment
@@ -28,9 +28,18 @@ class DenseBlock(Block):
         by_rows = self.values.flags.c_contiguous  # else `take` would first copy the whole array
         return self.values.take(rows, axis=0) if by_rows else np.ascontiguousarray(self.values[rows])
 
-    def points(self, rows: Selection = ALL) -> np.ndarray:
+    def scaled(self, rows: Selection = ALL) -> np.ndarray:
         points = self.values[rows].astype(np.float64)
         return points * self.factors[rows, None] if self.geometry.unit_length else points
+
+    def points(self, rows: Selection = ALL) -> np.ndarray:
+        return self.scaled(rows)
+
+    def distinct(self, rows: np.ndarray) -> np.ndarray:
+        return np.unique(self.scaled(rows), axis=0, return_index=True)[1]
+
+    def column(self, number: int) -> np.ndarray:
+        return self.values[:, number]
 
     def magnitudes(self) -> tuple[np.ndarray, np.ndarray]:
         return magnitudes(self.data.values)
@@ -59,14 +68,14 @@ class DenseBlock(Block):
         best = errors[: len(rows)].argmin()
         return rows[best], trials[:, best].copy()
 
-    def assignment(self, anchors: np.ndarray, grid: np.ndarray) -> Assignment:
-        return Assignment(self.data, anchors, grid)
+    def assignment(self, n_clusters: int, grid: np.ndarray) -> "_Assignment":
+        return _Assignment(self.data, n_clusters, grid)
 
     def transfers(self, labels: np.ndarray, sums: Sums, anchors: np.ndarray) -> "_Transfers":
         return _Transfers(self.data, hartigan.new_partition(labels, sums.means(anchors), sums.weights))
 
-    def absorb(self, stream: macqueen.Stream, half_life: float) -> macqueen.Stream:
-        return macqueen.absorb(self.data, stream, half_life)
+    def absorb(self, stream: Running, half_life: float) -> Running:
+        return macqueen.absorb(self.data, stream.plain(), half_life)
 
     def costs(self, centers: np.ndarray, tilts: np.ndarray) -> Costs:
         return Costs(self.data, centers, tilts)
@@ -82,6 +91,11 @@ class DenseBlock(Block):
             return totals
 
         return add_up
+
+
+class _Assignment(Assignment):
+    def follow(self, index: CenterIndex) -> None:
+        self.move_to(index.panel)
 
 
 class _Transfers:

@@ -18,11 +18,21 @@ def as_block(
     values: np.ndarray, weights: np.ndarray | None = None, geometry: Geometry = EUCLIDEAN, start: int = 0
 ) -> Block:
     """Consecutive rows, the first of which has position `start`. They are not copied."""
-    return DenseBlock(values, weights, geometry, np.array([start]), np.array([len(values)]))
+    place = np.array([start]), np.array(values.shape[:1])
+    if isinstance(values, np.ndarray):
+        return DenseBlock(values, weights, geometry, *place)
+    from daskcluster.engine.blocks.sparse import SparseBlock
+
+    return SparseBlock(values, weights, geometry, *place)
 
 
 def stack(tables: Sequence[np.ndarray], order: np.ndarray | None = None) -> np.ndarray:
     """The rows of several blocks' `values` as one table, rearranged by the permutation `order`."""
+    if not all(isinstance(table, np.ndarray) for table in tables):
+        from scipy.sparse import csr_array, vstack
+
+        stacked = vstack([csr_array(table) for table in tables], format="csr")
+        return stacked if order is None else stacked[order]
     ends = np.cumsum([len(table) for table in tables])
     values = np.empty((ends[-1], tables[0].shape[1]), tables[0].dtype)
     if order is None:
@@ -42,10 +52,11 @@ def make_blocks(
     n_features: int,
     dtype: np.dtype,
     geometry: Geometry,
+    width: int,
 ) -> list[Block]:
     """Chunks of a Source as blocks. Small ones are joined; others, if they hold floats, are not copied."""
     blocks, first = [], 0
-    most_rows = _JOINED_BYTES // (n_features * dtype.itemsize)
+    most_rows = _JOINED_BYTES // (width * dtype.itemsize)
     while first < len(chunks):
         some = slice(first, first + max(int(np.searchsorted(np.cumsum(lengths[first:]), most_rows)), 1))
         blocks += _join(chunks[some], starts[some], lengths[some], n_features, dtype, geometry).split(

@@ -65,7 +65,7 @@ def _sum_block(block: Block, bounds: np.ndarray) -> np.ndarray:
 
 def _project(values: np.ndarray) -> np.ndarray:
     n_rows, n_features = values.shape
-    factors, step = 1 + uniforms(np.arange(n_features), 1), _SLAB_VALUES // n_features + 1
+    factors, step = 1 + uniforms(np.arange(n_features), 1), _SLAB_VALUES * n_rows // max(values.size, 1) + 1
     return np.concatenate([values[first : first + step] @ factors for first in range(0, n_rows, step)])
 
 

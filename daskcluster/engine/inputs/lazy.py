@@ -43,7 +43,7 @@ def count_rows(chunks: Sequence[Data]) -> list[int]:
 
 
 def _length(chunk: Data) -> int:
-    return len(chunk[0] if isinstance(chunk, tuple) else chunk)
+    return np.shape(chunk[0] if isinstance(chunk, tuple) else chunk)[0]
 
 
 @dataclass(frozen=True)
@@ -144,7 +144,7 @@ def _on_block(
 def _on_counted_block(
     function: Callable[[Data, int], np.ndarray], block: Data, end: np.ndarray
 ) -> np.ndarray:
-    return function(block, int(end[0]) - len(block))
+    return function(block, int(end[0]) - block.shape[0])
 
 
 def _on_partition(function: Callable[[Data, int], np.ndarray], output: Output, partition: Data) -> Data:

@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from daskcluster.engine.inputs.lazy import Data
+from daskcluster.engine.inputs.sparse import as_csr, is_sparse
 from daskcluster.errors import InputError
 
 # The kernels are compiled anew for each memory layout, which pays only for arrays larger than this.
@@ -24,6 +25,8 @@ def float_type(*dtypes: object) -> np.dtype:
 def as_matrix(chunk: Data, dtype: DTypeLike | None = None) -> np.ndarray:
     """An array, a DataFrame or a Series of vectors as a 2-D array of floats, with no copy of a large one."""
     try:
+        if not isinstance(chunk, np.ndarray) and is_sparse(chunk):
+            return as_csr(chunk, np.dtype(dtype or float_type(chunk.dtype)))
         if hasattr(chunk, "columns"):
             require_numbers(chunk)
             chunk = _objects_as_numbers(chunk)

@@ -10,6 +10,7 @@ from numpy.typing import DTypeLike
 from daskcluster.engine.inputs.lazy import Data, count_rows, is_lazy, is_lazy_frame, is_xarray, whole_rows
 from daskcluster.engine.inputs.matrix import as_matrix, column_names, float_type, require_numbers
 from daskcluster.engine.inputs.order import require_fixed_order as require_fixed_order
+from daskcluster.engine.inputs.sparse import count_stored, is_sparse
 from daskcluster.engine.inputs.weights import (
     from_one_frame,
     paired_by_position,
@@ -32,6 +33,7 @@ class Source:
     dtype: DTypeLike
     lengths: Sequence[int] | None = None
     names: Sequence[str] | None = None
+    n_stored: int | None = None  # the non-zeros, if the rows are sparse
 
     def chunk_lengths(self) -> Sequence[int]:
         return count_rows(self.chunks) if self.lengths is None else self.lengths
@@ -46,7 +48,15 @@ def as_source(X: Data, sample_weight: Data = None) -> Source:
         weights = (
             None if sample_weight is None else weights_for(X if hasattr(X, "loc") else values, sample_weight)
         )
-        return Source([(values, weights)], values.shape[1], values.dtype, [values.shape[0]], names)
+        return Source(
+            [(values, weights)],
+            values.shape[1],
+            values.dtype,
+            [values.shape[0]],
+            names,
+            getattr(values, "nnz", None),
+        )
+    n_stored = None
     if not is_lazy_frame(X):
         from daskcluster.engine.inputs.annotated import is_annotated  # imports dask.array, which is slow
 
@@ -56,6 +66,8 @@ def as_source(X: Data, sample_weight: Data = None) -> Source:
         optimize = len(X.dask.layers) > 1 and not is_annotated(X)
         chunks = list(X.to_delayed(optimize_graph=optimize).ravel())
         n_features, dtype = X.shape[1], float_type(X.dtype)
+        if is_sparse(X):
+            lengths, n_stored = count_stored(chunks)
     elif names is not None:
         require_numbers(X)
         chunks, n_features, dtype, lengths = X.to_delayed(), len(names), float_type(*X.dtypes), None
@@ -66,7 +78,7 @@ def as_source(X: Data, sample_weight: Data = None) -> Source:
         chunks = paired_in_one_graph(X, sample_weight)
     elif sample_weight is not None:
         chunks, lengths = paired_by_position(X, chunks, lengths, sample_weight)
-    return Source(chunks, n_features, dtype, lengths, names)
+    return Source(chunks, n_features, dtype, lengths, names, n_stored)
 
 
 def _first_vector(chunks: Sequence[Data]) -> tuple[int, np.dtype]:
