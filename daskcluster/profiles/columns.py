@@ -17,6 +17,7 @@ QUANTILES = (0.05, 0.5, 0.95)
 _BINS = 24
 _TAIL = 0.005  # the share of the rows, at each end, that a histogram's range leaves out
 _LONG_TAIL = 12  # a range over this many times the interquartile range is drawn on a log-like scale
+_MOST_STRETCH = 1e6
 
 
 class NumberTotals(NamedTuple):
@@ -93,7 +94,7 @@ class NumberProfile:
         """Whether the values are whole numbers, but for the rounding of their scaling."""
         values = self.sample.values
         return (
-            bool(np.allclose(values, values.round(), rtol=0, atol=1e-4) and np.ptp(values) > 0.5)
+            bool(np.allclose(values, values.round(), rtol=0, atol=1e-4) and values[-1] - 0.5 > values[0])
             if len(values)
             else False
         )
@@ -112,8 +113,8 @@ class NumberProfile:
         places = (np.clip(values / 2, low, high) - low) / (high - low)
         # Few whole numbers get a bin each, as unequal numbers of them per bin would draw a comb.
         whole = high - low < _BINS and self.is_whole
-        if high - low > _LONG_TAIL * (third - first) > 0 and not whole:
-            stretch = 4 * (high - low) / (third - first)
+        if (high - low) / _LONG_TAIL > third - first > 0 and not whole:
+            stretch = 4 * min((high - low) / (third - first), _MOST_STRETCH)
             places = np.arcsinh(stretch * places) / np.arcsinh(stretch)
         count = round(2 * (high - low)) + 1 if whole else _BINS
         bins = np.minimum(places * count, count - 1).astype(int)
