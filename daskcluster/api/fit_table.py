@@ -16,6 +16,7 @@ from daskcluster.options.declaration import Given, read_given
 from daskcluster.pipeline.previous import History, Previous
 from daskcluster.pipeline.recipe import FITTING, LABELLING, Recipe
 from daskcluster.pipeline.steps import fit_steps
+from daskcluster.tables.sources.cubes import cube_options
 from daskcluster.tables.sources.frames import open_frame
 from daskcluster.tables.sources.options import ReadOptions
 from daskcluster.tables.sources.source import Source, find_source
@@ -65,8 +66,11 @@ def fit_table(
         given = read_given(named | {"algorithm": algorithm, "metric": metric} | options, _ACCEPTED)
         if "overwrite" in given and "output" not in given:
             raise InputError(f"{mention('overwrite')} applies to an {mention('output')}; give that too.")
-        own = {name: value for name, value in given.items() if name in FITTING or name in LABELLING}
         earlier = _previous(previous)
+        given = cube_options(
+            table, given, lambda: earlier.summary["settings"] if earlier else {}, fitting=True
+        )
+        own = {name: value for name, value in given.items() if name in FITTING or name in LABELLING}
         recipe = earlier.recipe(own, "python") if earlier else Recipe(own)
         if recipe.method.settings.LABELS_BY_POSITION:
             require_fixed_order(table, "the labels")

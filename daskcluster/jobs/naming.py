@@ -3,6 +3,7 @@
 import csv
 import io
 import posixpath
+import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
@@ -23,6 +24,7 @@ from daskcluster.report.names import with_names
 from daskcluster.storage.folder import Folder
 from daskcluster.storage.paths import atomic_write, make_folder, storage_errors
 from daskcluster.tables.labels.csv import csv_header, csv_rows
+from daskcluster.tables.sources.cubes import MAP_NAMES
 from daskcluster.wording import free_name
 
 _CSV_BLOCK_BYTES = 2**24
@@ -56,7 +58,9 @@ def name_clusters(path: str, given: Mapping[int, str]) -> Summary:
 def _rewrite_tables(folder: Folder, staging: Folder, summary: Summary, names: Mapping[int, str]) -> None:
     columns = summary["labels"]
     for file in summary["files"]:
-        if file == CLUSTERS or file.startswith("labels."):
+        if file.split("/")[0] in MAP_NAMES.values():  # a map holds ids, and no names
+            _copy(folder, staging, file)
+        elif file == CLUSTERS or file.startswith("labels."):
             with _batches(folder, file) as (schema, batches):
                 if file == CLUSTERS:
                     cluster = schema.names[0]
@@ -65,6 +69,15 @@ def _rewrite_tables(folder: Folder, staging: Folder, summary: Summary, names: Ma
                     cluster, taken = columns["cluster"], {name.lower() for name in schema.names}
                     column = columns.setdefault(NAME_COLUMN, free_name(NAME_COLUMN, taken))
                 _write(staging, file, (_named(pa.table(batch), cluster, column, names) for batch in batches))
+
+
+def _copy(folder: Folder, staging: Folder, file: str) -> None:
+    (staging / posixpath.dirname(file)).make()
+    with (
+        atomic_write(staging.fs, staging.locate(file)) as target,
+        folder.fs.open(folder.locate(file)) as source,
+    ):
+        shutil.copyfileobj(source, target)
 
 
 def _named(rows: pa.Table, cluster: str, column: str, names: Mapping[int, str]) -> pa.Table:

@@ -20,9 +20,10 @@ from daskcluster.redaction import redact_all
 from daskcluster.storage.folder import Folder
 from daskcluster.storage.paths import name_of
 from daskcluster.tables.labels.options import LabelOptions
+from daskcluster.tables.sources.cubes import MAP_NAMES, cube_options
 from daskcluster.tables.sources.databases.query import Query
 from daskcluster.tables.sources.options import ReadOptions
-from daskcluster.tables.sources.source import find_source
+from daskcluster.tables.sources.source import Files, find_source
 from daskcluster.wording import mention
 
 if TYPE_CHECKING:
@@ -64,6 +65,8 @@ class Plan:
         self.kind = "predict" if job.model else "fit"
         self.basis_key: Literal["model", "previous"] = "model" if job.model else "previous"
         self._basis_path = job.model or job.previous or (job.output if DATE in job.output else None)
+        given = cube_options(self.job.input, self.job.given, self._earlier_settings, fitting=not job.model)
+        self.job = replace(self.job, given=given)
         self.source = find_source(self.job.input, ReadOptions.among(self.job.given), self.job.output)
         self._refuse_own_results()
         self.settings = _as_stored({**self.job.own_options(), **self.job.given})
@@ -86,6 +89,8 @@ class Plan:
                 f"Pass {mention('overwrite', True)} to replace it, or choose another output."
             )
         labels = [f"labels.{LabelOptions.among(self.job.given).format_for(self.source.untyped)}"]
+        if isinstance(self.source, Files) and self.source.is_cube:
+            labels = [MAP_NAMES[self.source.files[0].format]]
         self.output.refuse_to_clobber(
             [*labels, SUMMARY, *([] if self.job.model else [MODEL, CLUSTERS, REPORT])]
         )
@@ -151,6 +156,14 @@ class Plan:
             checkpoint.FORMAT: hash_of([rows, _decisive(options), followed]),
             1: f"0.1.0 {hash_of([self.kind, self.input_fingerprint, listed])} {followed}",
         }
+
+    def _earlier_settings(self) -> Mapping[str, object]:
+        """Those of the basis, or of this very result if the basis has been cleared away since."""
+        with suppress(InputError):
+            if basis := self.basis():
+                return basis.summary["settings"]
+        own = self.output.summary() if self._basis_path else None
+        return own["settings"] if own else {}
 
     def _named_basis(self, path: str) -> Basis:
         output = Output(path)

@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from daskcluster import __version__
 from daskcluster.algorithms.hierarchy.model import TreeModel
+from daskcluster.pipeline import maps
 from daskcluster.pipeline.fitting import Fitted
 from daskcluster.pipeline.labelling import Labelled
 from daskcluster.pipeline.recipe import FITTING
@@ -15,9 +16,11 @@ from daskcluster.pipeline.summary import Stopwatch
 from daskcluster.pipeline.table_model import TableModel
 from daskcluster.profiles.table import cluster_table
 from daskcluster.report.names import with_names
+from daskcluster.report.overview import Overview
 from daskcluster.storage.folder import Folder
 from daskcluster.tables.arrow import from_numpy
 from daskcluster.tables.labels.csv import csv_bytes
+from daskcluster.tables.labels.labelling import collect_labels
 from daskcluster.tables.labels.writing import Written
 from daskcluster.wording import free_name
 
@@ -43,14 +46,16 @@ class Outcome:
             more["stability"] = self.fitted.stability
         return cluster_table(self.labelled.digest, baseline.space, baseline.ids, self.labelled.profiles, more)
 
-    def page(self) -> str:
-        """The report."""
+    def page(self, overview: Overview | None = None) -> str:
+        """The report. A cube is labelled again for its `overview`, unless that is given."""
         from daskcluster.report.content import Content  # not at the top: Jinja is slow to import
         from daskcluster.report.page import render
 
         assert self.fitted is not None
         model, baseline, settings = self.model.model, self.model.baseline, self.summary["settings"]
         facts = {name: settings[name] for name in FITTING if not isinstance(settings.get(name, []), list)}
+        if overview is None and (grid := maps.grid_of(self.labelled.data.table)):
+            overview = maps.overview(grid, collect_labels(self.labelled.data, self.labelled.label))
         content = Content(
             self.labelled.data.table.title,
             self.labelled.digest,
@@ -65,11 +70,23 @@ class Outcome:
             profiles=self.labelled.profiles,
             stability=self.fitted.stability,
             drift=self.summary.get("drift"),
+            overview=overview,
         )
         return with_names(render(content), self.model.names)
 
     def write(self, folder: Folder, written: Written) -> Summary:
         """Write a fit's files beside its labels. Returns the summary, for the caller to write last."""
+        labels = {
+            "file": written.name,
+            "cluster": written.cluster_column,
+            "distance": written.distance_column,
+            **written.extra_columns,
+            **({"exact": written.exact} if written.exact else {}),
+        }
+        overview = None
+        if grid := maps.grid_of(self.labelled.data.table):
+            with self.watch.stage("labelling", announce=False):
+                labels, overview = maps.replace_with_map(grid, folder, written)
         if self.fitted is not None:
             with self.watch.stage("reporting", announce=False):
                 folder.write(MODEL, self.model.to_bytes())
@@ -78,15 +95,9 @@ class Outcome:
                     for name, column in self.clusters().items()
                 }
                 folder.write(CLUSTERS, csv_bytes(pa.table(columns)))
-                folder.write(REPORT, self.page().encode())
+                folder.write(REPORT, self.page(overview).encode())
         summary = self.summary.copy()
         summary["timings"] = self.watch.timings()
-        summary["labels"] = {
-            "file": written.name,
-            "cluster": written.cluster_column,
-            "distance": written.distance_column,
-            **written.extra_columns,
-            **({"exact": written.exact} if written.exact else {}),
-        }
+        summary["labels"] = labels
         summary["notes"] = list(dict.fromkeys([*summary["notes"], *written.notes]))
         return summary

@@ -10,6 +10,7 @@ from daskcluster.drift.records import Drift
 from daskcluster.profiles.columns import ColumnProfile
 from daskcluster.profiles.digest import Digest
 from daskcluster.profiles.space import Space
+from daskcluster.report.overview import Overview
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,3 +30,4 @@ class Content:
     profiles: Sequence[ColumnProfile] = ()
     stability: np.ndarray | None = None
     drift: Drift | None = None
+    overview: Overview | None = None  # Of a cube's map.

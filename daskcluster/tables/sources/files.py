@@ -28,6 +28,8 @@ _SUFFIXES = {
     "zarr": ".zarr",
 }
 FORMAT_OF = {suffix: name for name, suffixes in _SUFFIXES.items() for suffix in suffixes.split()}
+# Read by `formats.cube`, and only if they are named: a folder's tables may well have an image beside them.
+CUBE_FORMAT_OF = {".nc": "netcdf", ".nc4": "netcdf", ".tif": "geotiff", ".tiff": "geotiff"}
 _COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".xz": "xz", ".zst": "zstd", ".lz4": "lz4", ".zip": "zip"}
 # Each storage has its own word for what tells two versions of a file apart.
 _VERSION_KEYS = (
@@ -122,7 +124,7 @@ def changed(name: str) -> InputError:
 def unread_format(name: str, kind: str) -> InputError:
     return InputError(
         f"{name} is {kind}, which is not read. Convert it to Parquet or CSV; or, if it is one of the "
-        f"formats that are read, give it its extension: {', '.join(FORMAT_OF)}."
+        f"formats that are read, give it its extension: {', '.join(FORMAT_OF | CUBE_FORMAT_OF)}."
     )
 
 

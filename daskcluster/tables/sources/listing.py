@@ -19,6 +19,7 @@ from daskcluster.errors import InputError
 from daskcluster.redaction import redact
 from daskcluster.storage.paths import files_under, if_present, locate, name_of, storage_errors
 from daskcluster.tables.sources.files import (
+    CUBE_FORMAT_OF,
     FORMAT_OF,
     Details,
     File,
@@ -37,14 +38,14 @@ _SIGNATURES = {
     "npy": (b"\x93NUMPY",),
     "jsonl": (b'{"',),
     "feather": (b"ARROW1", b"\xff\xff\xff\xff"),
+    "netcdf": (b"CDF\x01", b"CDF\x02", b"CDF\x05", b"\x89HDF"),
+    "geotiff": (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"),
 }
 _UNREAD_SIGNATURES = {
     "an ARFF file": (b"@relation", b"@RELATION"),
     "an Avro file": (b"Obj\x01",),
-    "a NetCDF or HDF5 file": (b"CDF\x01", b"CDF\x02", b"CDF\x05", b"\x89HDF"),
     "a PDF document": (b"%PDF-",),
     "an SQLite database": (b"SQLite format 3",),
-    "a TIFF image": (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"),
 }
 _UNREAD_SUFFIXES = {".arff", ".duckdb", ".htm", ".html", ".npz", ".orc", ".pickle", ".pkl", ".rds", ".xml"}
 _ZARR_MARKS = ("zarr.json", ".zarray", ".zgroup")
@@ -55,7 +56,7 @@ _LOGS = {
     "Hudi": re.compile(r"(.*)/\.hoodie/"),
 }
 _RESULT_FILE = re.compile(
-    r"(.*?)/(labels\.(csv|parquet)(/.*)?|clusters\.csv|summary\.json|model\.npz|report\.html|\.daskcluster/.*)"
+    r"(.*?)/(labels\.(csv|parquet|nc|tif|zarr)(/.*)?|clusters\.csv|summary\.json|model\.npz|report\.html|\.daskcluster/.*)"
 )
 
 Entries = dict[str, Details]
@@ -237,7 +238,7 @@ def _describe(fs: AbstractFileSystem, path: str, details: Details, root: str) ->
             f"{name_of(fs, path)} is a stream, but the input is read several times. Save it to a file first."
         )
     suffix, compression = suffix_and_compression(path)
-    format = FORMAT_OF.get(suffix) or _format_by_content(fs, path, suffix)
+    format = FORMAT_OF.get(suffix) or CUBE_FORMAT_OF.get(suffix) or _format_by_content(fs, path, suffix)
     if compression and format not in ("text", "jsonl"):
         raise InputError(
             f"{name_of(fs, path)} is compressed as a whole, which only text may be. Unpack it first."
@@ -252,6 +253,8 @@ def _format_by_content(fs: AbstractFileSystem, path: str, suffix: str) -> str:
     for kind, marks in _UNREAD_SIGNATURES.items():
         if start.startswith(marks):
             raise unread_format(name_of(fs, path), kind)
+    if suffix in (".h5", ".hdf5"):  # It begins as NetCDF does, but has no named dimensions.
+        raise unread_format(name_of(fs, path), "an HDF5 file")
     if suffix in _UNREAD_SUFFIXES:
         raise unread_format(name_of(fs, path), f"a file of the {suffix} format")
     return next((format for format, marks in _SIGNATURES.items() if start.startswith(marks)), "text")

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from daskcluster.errors import InputError
 from daskcluster.options.declaration import Options, option
-from daskcluster.options.parsers import text, whole
+from daskcluster.options.parsers import names, text, whole
 from daskcluster.wording import mention
 
 _APPLICABLE = {
@@ -14,6 +14,7 @@ _APPLICABLE = {
     "jsonl": ("encoding",),
     "readstat": ("encoding",),
     "database": ("query",),
+    **dict.fromkeys(("netcdf", "geotiff", "zarr"), ("dim",)),
 }
 _SPELLED_OUT = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";", "point": "."}
 
@@ -60,6 +61,12 @@ class ReadOptions(Options):
         text,
         "SQL",
         "SQL whose rows are the input, which is then a database URL: postgresql://, sqlite:/// or duckdb:///.",
+    )
+    dim: tuple[str, ...] | None = option(
+        None,
+        names,
+        "NAME",
+        "Of a NetCDF, Zarr or GeoTIFF cube: the dimension that holds the features. The labels are a map.",
     )
 
     def __post_init__(self) -> None:

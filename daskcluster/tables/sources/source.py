@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Protocol
 
 from daskcluster.errors import InputError
 from daskcluster.tables.sources import databases, lakes
-from daskcluster.tables.sources.files import File, Paths
+from daskcluster.tables.sources.files import CUBE_FORMAT_OF, File, Paths
 from daskcluster.tables.sources.listing import find_files
 from daskcluster.tables.sources.options import ReadOptions
 from daskcluster.wording import counted, listing
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 # Up to this size, local input is known by its content, so that a copy or a second export is the same input.
 HASHED_BYTES = 2**26
+_HASH_BLOCK_BYTES = 2**20
 
 
 class Source(Protocol):
@@ -89,6 +90,10 @@ class Files:
     def untyped(self) -> bool:
         return self.files[0].untyped
 
+    @property
+    def is_cube(self) -> bool:
+        return self.request.options.dim is not None or self.files[0].format in CUBE_FORMAT_OF.values()
+
     def fingerprint(self) -> str:
         small = sum(file.size for file in self.files) <= HASHED_BYTES
 
@@ -98,7 +103,7 @@ class Files:
                 return file.name, file.size, file.version
             digest = hashlib.sha256()
             with file.open() as stream:
-                while block := stream.read(HASHED_BYTES):
+                while block := stream.read(_HASH_BLOCK_BYTES):
                     digest.update(block)
             return file.partition, digest.hexdigest()
 
@@ -115,7 +120,7 @@ class Files:
             )
 
     def open(self) -> "Opened":
-        reader = import_module(f"{__package__}.formats.{self.files[0].format}")
+        reader = import_module(f"{__package__}.formats.{'cube' if self.is_cube else self.files[0].format}")
         opened: Opened = reader.open_files(self)
         if not self.passed_over:
             return opened

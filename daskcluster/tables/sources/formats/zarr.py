@@ -12,6 +12,7 @@ import zarr
 from daskcluster.errors import InputError
 from daskcluster.storage.paths import missing_extra
 from daskcluster.tables.sources import formats
+from daskcluster.tables.sources.cubes import dim_advice
 from daskcluster.tables.sources.files import File
 from daskcluster.tables.sources.formats import arrays
 from daskcluster.tables.sources.source import Files
@@ -85,19 +86,31 @@ def _decoded(array: zarr.Array, values: np.ndarray) -> np.ndarray:
     )
 
 
-def _open(file: File) -> zarr.Array:
-    """The array at the path, or the only one in the group there."""
+def open_node(file: File) -> zarr.Array | zarr.Group:
     store = (
         file.path if file.is_local else zarr.storage.FsspecStore.from_mapper(file.fs.get_mapper(file.path))
     )
-    node = zarr.open(store, mode="r")
+    return zarr.open(store, mode="r")
+
+
+def _open(file: File) -> zarr.Array:
+    """The array at the path, or the only one in the group there."""
+    node = open_node(file)
     if isinstance(node, zarr.Array):
         return node
     # xarray stores the coordinates beside the values, each as an array along the dimension of its name.
     members = {name: array for name, array in sorted(node.arrays()) if _dimensions(array) != [name]}
+    sizes = {
+        name: size
+        for array in members.values()
+        for name, size in zip(_dimensions(array), array.shape, strict=False)
+    }
+    if any(len(_dimensions(array)) > 2 for array in members.values()):
+        raise InputError(f"{file.name} is a cube. {dim_advice(sizes)}")
     if len(members) != 1:
         raise InputError(
             f"{file.name} is a group of {len(members)} arrays ({listing(members)}). "
             f"Name one, as in {file.name}/{next(iter(members), 'NAME')}."
+            + (f" Or is it a cube? {dim_advice(sizes)}" if sizes else "")
         )
     return members.popitem()[1]
