@@ -5,7 +5,6 @@ similarity to the most similar cluster of each resample.
 """
 
 import math
-from contextlib import suppress
 
 import numpy as np
 
@@ -15,6 +14,7 @@ from daskcluster.algorithms.monitor import SILENT
 from daskcluster.algorithms.settings import Settings
 from daskcluster.engine.blocks import Block, as_block
 from daskcluster.engine.rows import Rows
+from daskcluster.engine.threads import in_parallel
 from daskcluster.errors import InputError
 
 _RESAMPLES = 8  # each costs one small fit; the standard error of a stability is about 0.05
@@ -38,14 +38,23 @@ def cluster_stability(
     sample, k = as_block(values, weights, fit.model.geometry), fit.model.n_clusters
     rows, random = np.flatnonzero(sample.row_weights), np.random.default_rng(settings.seed)
     size = _resample_size(len(rows), sample.width, k, is_whole=len(sample) >= fit.sizes.sum())
-    similarities = np.full((_RESAMPLES, k), np.nan)
-    for number in range(_RESAMPLES if size else 0):
-        resample = subset(sample, chosen := np.sort(random.choice(rows, size, replace=False)))
-        own = _for_resample(settings, fit, resample, int(random.integers(2**31)))
-        with suppress(InputError):  # as when a mixture's component collapses on so few rows
-            found = method.fit(Rows.of(resample), own, SILENT).predict(resample.values, 0)
-            similarities[number] = best_jaccard(labels[chosen], found, resample.row_weights, k)
-    return np.ma.masked_invalid(similarities).mean(axis=0).filled(np.nan)
+    if not size:
+        return np.full(k, np.nan)
+    draws = [
+        (np.sort(random.choice(rows, size, replace=False)), int(random.integers(2**31)))
+        for _ in range(_RESAMPLES)
+    ]
+
+    def similarities(draw: tuple[np.ndarray, int]) -> np.ndarray:
+        chosen, seed = draw
+        resample = subset(sample, chosen)
+        try:
+            refit = method.fit(Rows.of(resample), _for_resample(settings, fit, resample, seed), SILENT)
+        except InputError:  # as when a mixture's component collapses on so few rows
+            return np.full(k, np.nan)
+        return best_jaccard(labels[chosen], refit.predict(resample.values, 0), resample.row_weights, k)
+
+    return np.ma.masked_invalid(in_parallel(similarities, draws)).mean(axis=0).filled(np.nan)
 
 
 def best_jaccard(labels: np.ndarray, others: np.ndarray, weights: np.ndarray, n_clusters: int) -> np.ndarray:
