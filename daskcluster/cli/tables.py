@@ -49,7 +49,9 @@ def column_tables(summary: "Summary") -> Iterator[Table]:
         return
     described, quantiles = summary.get("described", {}), summary.get("quantiles", {})
     ranges = [
-        [name, *_ranges([*by_id.values()])] for name, by_id in quantiles.items() if name not in described
+        [name, *_ranges([*by_id.values()], summary.get("levels", {}).get(name))]
+        for name, by_id in quantiles.items()
+        if name not in described
     ]
     if 0 < len(ranges) <= MOST_RANGES:
         yield _side_by_side("median, 5% to 95%", ids, ranges)
@@ -67,22 +69,22 @@ def _side_by_side(title: str, ids: list[str], rows: list[list[str]]) -> Table:
     for id in ids:
         table.add_column(id, justify="right", overflow="fold")
     for name, *cells in rows:
-        table.add_row(printable(name), *cells)
+        table.add_row(*("\n".join(map(printable, cell.split("\n"))) for cell in (printable(name), *cells)))
     return table
 
 
-def _ranges(clusters: "list[Quantiles | None]") -> list[str]:
+def _ranges(clusters: "list[Quantiles | None]", levels: list[str] | None) -> list[str]:
     """Each cluster's median above its range, all with the digits that the narrowest range makes worth it."""
     found = [(each["p5"], each["median"], each["p95"]) for each in clusters if each]
     resolution = min((high - low for low, _, high in found if high > low), default=0) / 3
     if all(low == round(low) and high == round(high) for low, _, high in found):
         resolution = max(resolution, 10)
+
+    def text(value: float) -> str:
+        return levels[min(max(round(value), 1), len(levels)) - 1] if levels else number(value, resolution)
+
     return [
-        "{}\n{} to {}".format(
-            *(number(value, resolution) for value in (each["median"], each["p5"], each["p95"]))
-        )
-        if each
-        else ""
+        f"{text(each['median'])}\n{text(each['p5'])} to {text(each['p95'])}" if each else ""
         for each in clusters
     ]
 

@@ -7,15 +7,17 @@ from typing import TYPE_CHECKING
 
 from daskcluster.algorithms.monitor import Monitor
 from daskcluster.jobs.checkpoint import Checkpoint
+from daskcluster.jobs.identity import checkpoint_keys, hash_of
 from daskcluster.jobs.lease import Lease
-from daskcluster.jobs.plan import Basis, Plan, hash_of
+from daskcluster.jobs.plan import Basis, Plan
 from daskcluster.jobs.scheduler import connect
 from daskcluster.jobs.supervisor import Supervisor
 from daskcluster.pipeline.outcome import Outcome
+from daskcluster.pipeline.own_centers import saved_estimator
 from daskcluster.pipeline.previous import History, Previous
 from daskcluster.pipeline.recipe import Recipe
 from daskcluster.pipeline.records import Summary
-from daskcluster.pipeline.steps import fit_steps, predict_steps
+from daskcluster.pipeline.steps import estimator_steps, fit_steps, predict_steps
 from daskcluster.redaction import redact_all
 from daskcluster.storage.folder import Folder
 from daskcluster.tables.sources.databases.query import Query
@@ -33,8 +35,9 @@ def attempt(plan: Plan, lease: Lease, client: "Client | None") -> Summary:
         plan.source.shared = output.staging(f"{lease.token}-rows")  # cleared with the attempts
     basis = plan.basis()
     recipe, steps = _steps(plan, basis, staging)
-    saved = Checkpoint(output.state, plan.checkpoint_keys(recipe, basis))
-    if saved.format == 1:  # its centers are in the default scaling of its time
+    rows = plan.source.order if isinstance(plan.source, Query) else plan.input_fingerprint
+    saved = Checkpoint(output.state, checkpoint_keys(recipe, rows, basis.summary["run"] if basis else None))
+    if saved.format == 1 or plan.repairs_format_1():  # that work was begun under another default scaling
         recipe = replace(recipe, default_scale="standard")
     if saved.resumed:
         log.info("Resuming from the checkpoint of an earlier run.", extra={"notice": True})
@@ -67,6 +70,11 @@ def _steps(
 ) -> tuple[Recipe, Callable[[Recipe, Monitor], Outcome]]:
     """The job's work. The model that it builds on is read now, so that a fault there shows at once."""
     job = plan.job
+    if plan.model_file:
+        estimator = saved_estimator(plan.model_file)
+        return Recipe(job.given, job.spelling), lambda recipe, monitor: estimator_steps(
+            plan.source, recipe, *estimator, staging, monitor
+        )
     if basis and job.model:
         model = basis.output.model()
         return Recipe(job.given, job.spelling), lambda recipe, monitor: predict_steps(
@@ -82,7 +90,7 @@ def _record_job(summary: Summary, plan: Plan, basis: Basis | None) -> None:
     """Add what a rerun needs in order to recognize this result."""
     summary["date"] = plan.date
     summary["settings"] |= plan.settings
-    summary[plan.basis_key] = str(basis.output) if basis else None
+    summary[plan.basis_key] = str(basis.output) if basis else redact_all(plan.model_file)
     if "drift" in summary:
         summary["drift_accepted"] = plan.accepts_drift()
     summary["input_fingerprint"] = plan.input_fingerprint

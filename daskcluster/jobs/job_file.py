@@ -13,6 +13,7 @@ import yaml
 
 from daskcluster.errors import InputError
 from daskcluster.jobs.job import Job, make_job
+from daskcluster.pipeline.recipe import init_file
 from daskcluster.redaction import redact
 from daskcluster.wording import Spelling
 
@@ -48,6 +49,7 @@ def load_job(source: JobSource, spelling: Spelling, overrides: Mapping[str, Any]
         job,
         input=tuple(_anchor_pattern(path, base) for path in job.input),
         output=_anchor(job.output, base),
+        given={**job.given, **({"init": _anchor(start, base)} if (start := init_file(job.given)) else {})},
         previous=job.previous and _anchor(job.previous, base),
         model=job.model and _anchor(job.model, base),
     )

@@ -3,6 +3,7 @@
 import csv
 import io
 import posixpath
+import re
 import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -19,7 +20,7 @@ from daskcluster.jobs.failures import explained
 from daskcluster.jobs.output import Output
 from daskcluster.jobs.run import holding
 from daskcluster.pipeline.labelling import NAME_COLUMN, names_of
-from daskcluster.pipeline.records import CLUSTERS, MODEL, REPORT, Summary
+from daskcluster.pipeline.records import CLUSTERS, FORMAT, MODEL, REPORT, Summary
 from daskcluster.report.names import with_names
 from daskcluster.storage.folder import Folder
 from daskcluster.storage.paths import atomic_write, make_folder, storage_errors
@@ -52,6 +53,7 @@ def name_clusters(path: str, given: Mapping[int, str]) -> Summary:
                 cluster.pop("name", None)
                 if cluster["cluster"] in names:
                     cluster["name"] = names[cluster["cluster"]]
+            summary["daskcluster_format"] = FORMAT  # that of the model, as it is written now
             return output.publish(lease, summary)
 
 
@@ -68,7 +70,18 @@ def _rewrite_tables(folder: Folder, staging: Folder, summary: Summary, names: Ma
                 else:
                     cluster, taken = columns["cluster"], {name.lower() for name in schema.names}
                     column = columns.setdefault(NAME_COLUMN, free_name(NAME_COLUMN, taken))
-                _write(staging, file, (_named(pa.table(batch), cluster, column, names) for batch in batches))
+                # The rows of a cluster's own folder have their id in its name only.
+                own = re.search(rf"/{re.escape(cluster)}=(-?\d+)/", file)
+                tables = (
+                    _named(
+                        pa.table(batch),
+                        pa.repeat(int(own[1]), len(batch)) if own else batch[cluster],
+                        column,
+                        names,
+                    )
+                    for batch in batches
+                )
+                _write(staging, file, tables)
 
 
 def _copy(folder: Folder, staging: Folder, file: str) -> None:
@@ -80,8 +93,8 @@ def _copy(folder: Folder, staging: Folder, file: str) -> None:
         shutil.copyfileobj(source, target)
 
 
-def _named(rows: pa.Table, cluster: str, column: str, names: Mapping[int, str]) -> pa.Table:
-    named = names_of(names, rows[cluster])
+def _named(rows: pa.Table, ids: pa.Array, column: str, names: Mapping[int, str]) -> pa.Table:
+    named = names_of(names, ids)
     if column in rows.column_names:
         return rows.set_column(rows.column_names.index(column), column, named)
     return rows.append_column(column, named)

@@ -1,7 +1,6 @@
 """What a run is to do, settled from listings and summaries alone, before any cluster starts."""
 
 import hashlib
-import json
 import os
 from collections.abc import Mapping
 from contextlib import suppress
@@ -9,15 +8,14 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from daskcluster.errors import InputError
-from daskcluster.jobs import checkpoint
 from daskcluster.jobs.dates import any_date, dated_outputs
-from daskcluster.jobs.job import OPTIONS, Job
+from daskcluster.jobs.identity import as_stored, changed_option, decisive, hash_of
+from daskcluster.jobs.job import Job
 from daskcluster.jobs.job_file import DATE
 from daskcluster.jobs.output import Output, stopped_on_drift
-from daskcluster.pipeline.recipe import Recipe
+from daskcluster.pipeline.recipe import Recipe, init_file
 from daskcluster.pipeline.records import CLUSTERS, MODEL, REPORT, SUMMARY, Summary
-from daskcluster.redaction import redact_all
-from daskcluster.storage.folder import Folder
+from daskcluster.storage.folder import Folder, read_file
 from daskcluster.storage.paths import name_of
 from daskcluster.tables.labels.options import LabelOptions
 from daskcluster.tables.sources.cubes import MAP_NAMES, cube_options
@@ -28,15 +26,6 @@ from daskcluster.wording import mention
 
 if TYPE_CHECKING:
     from daskcluster.pipeline.table_model import TableModel
-
-_FORMAT_1_DEFAULTS: dict[str, object] = {
-    "exclude": [],
-    "missing": "mean",
-    "na_values": [],
-    "algorithm": "auto",
-    "metric": "euclidean",
-    "seed": 0,
-}
 
 
 class Basis(NamedTuple):
@@ -56,7 +45,7 @@ class Plan:
             input=tuple(path.replace(DATE, date) for path in job.input),
             output=job.output.replace(DATE, date),
             given={
-                name: str(value).replace(DATE, date) if name == "query" else value
+                name: str(value).replace(DATE, date) if name in ("query", "init") else value
                 for name, value in job.given.items()
             },
         )
@@ -65,13 +54,19 @@ class Plan:
         self.kind = "predict" if job.model else "fit"
         self.basis_key: Literal["model", "previous"] = "model" if job.model else "previous"
         self._basis_path = job.model or job.previous or (job.output if DATE in job.output else None)
+        self.model_file = None  # an estimator that was saved from Python, in place of a result
+        if job.model and (model := job.model.replace(DATE, date)).lower().endswith(".npz"):
+            self.model_file, self._basis_path = model, None
         given = cube_options(self.job.input, self.job.given, self._earlier_settings, fitting=not job.model)
         self.job = replace(self.job, given=given)
         self.source = find_source(self.job.input, ReadOptions.among(self.job.given), self.job.output)
         self._refuse_own_results()
-        self.settings = _as_stored({**self.job.own_options(), **self.job.given})
+        self.settings = as_stored({**self.job.own_options(), **self.job.given})
         self.input_fingerprint = self.source.fingerprint()
-        self.fingerprint = hash_of([self.kind, self.input_fingerprint, _decisive(self.settings)])
+        if own_file := self.model_file or init_file(self.job.given):
+            content = hashlib.sha256(read_file(own_file)).hexdigest()
+            self.input_fingerprint = hash_of([self.input_fingerprint, content])
+        self.fingerprint = hash_of([self.kind, self.input_fingerprint, decisive(self.settings)])
 
     def close(self) -> None:
         if isinstance(self.source, Query):
@@ -121,6 +116,11 @@ class Plan:
             )
         return None
 
+    def repairs_format_1(self) -> bool:
+        """Whether this run makes a damaged result of format 1 again."""
+        summary = self.output.summary()
+        return bool(summary and summary["daskcluster_format"] == 1 and not self._difference(summary))
+
     def accepts_drift(self) -> bool:
         """Whether this run redoes one that stopped on drift, so as to let it pass."""
         summary = self.output.summary()
@@ -143,19 +143,6 @@ class Plan:
                 with suppress(InputError):  # a damaged model may be the reason for this run
                     return dated[date].model()
         return None
-
-    def checkpoint_keys(self, recipe: Recipe, basis: Basis | None) -> dict[int, str]:
-        """What a checkpoint of this very fit is marked with, by its format."""
-        options, followed = _as_stored(recipe.options), basis and basis.summary["run"]
-        # Format 1 listed some defaults too, and left out a k that was inherited.
-        listed = _FORMAT_1_DEFAULTS | options
-        if "n_clusters" in recipe.inherited:
-            del listed["n_clusters"]
-        rows = self.source.order if isinstance(self.source, Query) else self.input_fingerprint
-        return {
-            checkpoint.FORMAT: hash_of([rows, _decisive(options), followed]),
-            1: f"0.1.0 {hash_of([self.kind, self.input_fingerprint, listed])} {followed}",
-        }
 
     def _earlier_settings(self) -> Mapping[str, object]:
         """Those of the basis, or of this very result if the basis has been cleared away since."""
@@ -181,16 +168,8 @@ class Plan:
         """How the result that is there differs from this run's, if it does."""
         if summary["kind"] != self.kind:
             return f"it comes from {summary['kind']}"
-        # What the result inherited, this run would inherit too, unless it says otherwise.
-        unspoken = set(summary.get("inherited", ())) - set(self.settings)
-        ours = _decisive(self.settings)
-        theirs = _decisive(
-            {name: value for name, value in summary["settings"].items() if name not in unspoken}
-        )
-        for name in ours | theirs:
-            if ours.get(name) != theirs.get(name):
-                was, now = theirs.get(name, "not set"), ours.get(name, "not set")
-                return f"{mention(name)} was {was} and is now {now}"
+        if changed := changed_option(self.settings, summary):
+            return changed
         if summary["input_fingerprint"] != self.input_fingerprint:
             return "its input was another, or has changed since"
         # Once the drift is accepted, a scheduler that runs the date again as usual should succeed.
@@ -230,22 +209,3 @@ class Plan:
             raise InputError(f"The output {folder} is a file; name a folder, which need not exist.")
         dated = any_date(name_of(folder.fs, folder.path).rstrip("/"))
         self.output.refuse_inputs(self.source.names, dated)
-
-
-def _as_stored(options: Mapping[str, object]) -> dict[str, object]:
-    """As they read back from summary.json."""
-    return json.loads(json.dumps(redact_all(dict(options))), parse_constant=lambda _: None)
-
-
-def _decisive(settings: Mapping[str, object]) -> dict[str, object]:
-    """The stored settings that the result depends on, apart from those at their defaults."""
-    defaults = _as_stored({name: each.default for name, each in OPTIONS.items()})
-    return {
-        name: value
-        for name, value in settings.items()
-        if name not in Job.declared() and value != defaults.get(name)
-    }
-
-
-def hash_of(value: object) -> str:
-    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()

@@ -12,7 +12,7 @@ import pyarrow as pa
 from daskcluster.algorithms.model import Model
 from daskcluster.errors import InputError
 from daskcluster.kernels.draws import uniforms
-from daskcluster.pipeline.recipe import ProfileOptions
+from daskcluster.pipeline.recipe import Recipe
 from daskcluster.pipeline.table_model import TableModel
 from daskcluster.profiles.columns import CategoryProfile, ColumnProfile, NumberProfile, NumberTotals, Sampled
 from daskcluster.profiles.digest import Digest, make_digest
@@ -43,20 +43,25 @@ class Described(NamedTuple):
 
     names: Sequence[str]
     most_categories: int
+    categorical: Sequence[str]  # those whose numbers are categories
 
 
-def described_columns(data: Dataset, options: ProfileOptions) -> Described:
+def described_columns(data: Dataset, recipe: Recipe) -> Described:
+    options = recipe.profile
+    categorical = select_columns(recipe.features.categorical, data.table.schema.names, mention("categorical"))
     if options.describe is None:
         keys = match_columns([options.key], data.table.schema.names).values() if options.key else ()
         names = [name for name in describable(data.table, data.features) if name not in keys]
-        return Described(names[:_MOST_DEFAULT_COLUMNS], _MOST_DEFAULT_CATEGORIES)
+        return Described(names[:_MOST_DEFAULT_COLUMNS], _MOST_DEFAULT_CATEGORIES, categorical)
     names = select_columns(options.describe, data.table.schema.names, mention("describe"))
     for name in names:
         if not is_scalar(kind := value_type(data.table.schema.field(name).type)):
             raise InputError(
                 f"{mention('describe')} takes numbers and categories, but {name!r} holds {kind}."
             )
-    return Described([name for name in names if name not in data.features.columns], _MOST_CATEGORIES)
+    return Described(
+        [name for name in names if name not in data.features.columns], _MOST_CATEGORIES, categorical
+    )
 
 
 def cluster_numbers(all_ids: np.ndarray, ids: np.ndarray) -> np.ndarray:
@@ -250,8 +255,8 @@ class Describer:
     ) -> _Tally:
         column, k, markers = rows[name], len(self.ids), self.reading.features.na_values.of(name)
         probe, categories = column.slice(0, _PROBE_ROWS), None
-        is_flag = pa.types.is_boolean(value_type(column.type))
-        may_be_words = is_flag or is_text(value_type(column.type))
+        is_category = name in self.described.categorical or pa.types.is_boolean(value_type(column.type))
+        may_be_words = is_category or is_text(value_type(column.type))
         if may_be_words and len(read_categories(probe, markers)[0]) <= 2 * self.described.most_categories:
             spellings, positions = read_categories(column, markers)
             if len(spellings) <= 2 * self.described.most_categories:
@@ -261,7 +266,7 @@ class Describer:
                     if own.any():
                         categories[spelling] = categories.get(spelling, 0) + own
         words = self._numbers(probe, name).words
-        if is_flag or (words is not None and 2 * words.sum() > len(probe)):
+        if is_category or (words is not None and 2 * words.sum() > len(probe)):
             nothing = NumberTotals(np.zeros(k), np.zeros(k))
             return _Tally(0, len(column), nothing, np.full(len(sampled), np.nan), categories)
         numbers = self._numbers(column, name)

@@ -49,6 +49,13 @@ def fit_rows(recipe: Recipe, rows: Rows, warm: np.ndarray | None, monitor: Monit
     return Fitted(fresh, sweep, "fresh", notes)
 
 
+def fit_from(recipe: Recipe, rows: Rows, centers: np.ndarray, monitor: Monitor) -> Fitted:
+    """Fit from the user's own centers."""
+    settings = recipe.settings(int(recipe.fit.n_clusters or len(centers)))
+    assert isinstance(settings, IterativeSettings)  # the others have refused the option
+    return Fitted(recipe.method.fit(rows, replace(settings, init=centers), monitor))
+
+
 def _near_previous(recipe: Recipe, rows: Rows, settings: IterativeSettings, monitor: Monitor) -> Fit:
     if not (isinstance(settings, KMeansSettings) and settings.algorithm == "auto"):
         return recipe.method.fit(rows, settings, monitor.within("warm"))

@@ -13,7 +13,7 @@ from daskcluster.pipeline.describing import Describer, Totals, cluster_numbers
 from daskcluster.profiles.columns import ColumnProfile
 from daskcluster.profiles.digest import Digest
 from daskcluster.storage.folder import Folder
-from daskcluster.tables.labels.labelling import Extra, Labeller, digest_labels
+from daskcluster.tables.labels.labelling import NO_CLUSTER, Extra, Labeller, digest_labels
 from daskcluster.tables.labels.options import LabelOptions
 from daskcluster.tables.labels.writing import Written, write_labels
 from daskcluster.tables.passes.dataset import Dataset
@@ -30,12 +30,13 @@ class Labelled(NamedTuple):
     profiles: list[ColumnProfile]
     relabelled: float | None  # the share of the rows to which the previous model gives another id
     written: Written | None  # if the labels went to a folder
+    sizes: dict[int, int]  # by id
     labels: np.ndarray | None  # if they did not, and the table is in memory
 
     def write(self, folder: Folder) -> Written:
         """Write the labels, in a pass of their own."""
         written = write_labels(self.data, self.label, folder.url, self.options, extra=self.extra)
-        return _arrived(written, self.data, folder)
+        return _finished(written, self.data, folder, self.options, self.sizes)
 
 
 def label_table(
@@ -54,10 +55,13 @@ def label_table(
         totals, labels = digest_labels(data, label, describer, describer.merge, collect=data.table.in_memory)
     else:
         written = write_labels(data, label, folder.url, options, describer, describer.merge, extra)
-        totals = _arrived(written, data, folder).digest
+        totals = written.digest
+    sizes = dict(zip(describer.ids.tolist(), totals.digest.sizes.tolist(), strict=True))
+    if written and folder:
+        _finished(written, data, folder, options, sizes)
     relabelled = totals.relabelled / data.n_fitted if describer.previous and totals.relabelled >= 0 else None
     profiles = describer.profiles(totals)
-    return Labelled(data, label, extra, options, totals.digest, profiles, relabelled, written, labels)
+    return Labelled(data, label, extra, options, totals.digest, profiles, relabelled, written, sizes, labels)
 
 
 def names_of(names: Mapping[int, str], ids: pa.Array) -> pa.Array:
@@ -87,14 +91,22 @@ def _models_own(
     return model.extra_columns(values, cluster_numbers(all_ids, ids))[name]
 
 
-def _arrived(written: Written, data: Dataset, folder: Folder) -> Written:
-    """A worker that joined during the run has not been asked whether it shares our disk."""
+def _finished(
+    written: Written, data: Dataset, folder: Folder, options: LabelOptions, sizes: dict[int, int]
+) -> Written:
+    """Check that the labels have arrived, and regroup them if that is asked for."""
+    # A worker that joined during the run has not been asked whether it shares our disk.
     expected = 1 if folder.has(written.name) else np.count_nonzero(data.lengths)
     if len(folder.sizes(written.name)) != expected:
         raise InputError(
             f"Labels that the workers wrote are missing from {folder}. Write to storage that this machine "
             "and all workers share, such as an s3:// URL."
         )
+    if options.partition_by_cluster:
+        from daskcluster.tables.labels.partitions import partition_by_cluster
+
+        sizes = {NO_CLUSTER: data.n_rows - data.n_fitted, **sizes}
+        partition_by_cluster(folder, written.name, written.cluster_column, sizes)
     return written
 
 

@@ -2,10 +2,10 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Literal
+from typing import Literal, get_args
 
 from daskcluster.algorithms.methods import METHODS, Method
-from daskcluster.algorithms.settings import Settings
+from daskcluster.algorithms.settings import Seeding, Settings
 from daskcluster.engine import Metric
 from daskcluster.errors import InputError
 from daskcluster.options import parsers
@@ -65,6 +65,25 @@ class ProfileOptions(Options):
 
 
 METHOD_OPTIONS = offered(*(method.settings for method in METHODS.values()))
+_SEEDING = METHOD_OPTIONS["init"]
+
+
+def _seeding_or_file(value: object) -> object:
+    try:
+        return path if (path := parsers.text(value)).lower().endswith(".npy") else _SEEDING.parse(path)
+    except ValueError:
+        raise ValueError(f"a .npy file of centers, or one of {', '.join(get_args(Seeding))}") from None
+
+
+def init_file(options: Given) -> str | None:
+    """The file of centers to start from, if the options name one."""
+    return init if (init := str(options.get("init"))).lower().endswith(".npy") else None
+
+
+# Where an estimator takes an array of centers, the pipeline takes a file.
+METHOD_OPTIONS["init"] = replace(
+    _SEEDING, parse=_seeding_or_file, help=f"{_SEEDING.help}, or a FILE.npy of centers."
+)
 # What decides the clusters, and what applies to labelling new rows as well.
 FITTING = offered(FeatureOptions, FitOptions, ProfileOptions) | METHOD_OPTIONS
 LABELLING = offered(LabelOptions, ReadOptions)
@@ -103,6 +122,10 @@ class Recipe:
                 f"{mention('n_clusters')} and {mention('distance_threshold')} each say where to cut the "
                 "tree; give only one."
             )
+        if fit.k_range and init_file(self.options):
+            raise InputError(
+                f"{mention('init')} gives the centers, so {mention('n_clusters')} cannot be a range."
+            )
         if fit.k_range:
             from daskcluster.algorithms.choose_k.sweep import checked_ks
 
@@ -127,13 +150,15 @@ class Recipe:
             superseded.add("balance_by")
         if "balance_by" in given:
             superseded |= {"weight_column", *(() if earlier.get("balance_by") else ("size_min", "size_max"))}
+        if init_file(earlier):  # the previous centers take its place
+            superseded.add("init")
         if "n_clusters" in given:
             superseded.add("distance_threshold")
         if earlier.get("weight_column") in (FeatureOptions.among(given).columns or ()):
             superseded.add("weight_column")
         stored = read_given({name: earlier.get(name) for name in FITTING if name not in superseded}, FITTING)
         inherited = {name: value for name, value in stored.items() if value != FITTING[name].default}
-        if not {"n_clusters", "distance_threshold"} & {*given, *inherited}:
+        if not {"n_clusters", "distance_threshold"} & {*given, *inherited} and not init_file(given):
             inherited["n_clusters"] = n_clusters
         return cls(given, spelling, inherited)
 
@@ -167,9 +192,8 @@ class Recipe:
 
     def settings(self, n_clusters: int) -> Settings:
         by_weight = {"balance": "weight"} if self.fit.balance_by else {}
-        return replace(self.method, fixed={**self.method.fixed, **by_weight}).configure(
-            self.options, n_clusters
-        )
+        options = {**self.options, "init": "auto"} if init_file(self.options) else self.options
+        return replace(self.method, fixed={**self.method.fixed, **by_weight}).configure(options, n_clusters)
 
     def in_effect(self) -> dict[str, object]:
         """Every option of a fit that has a value, defaults included."""

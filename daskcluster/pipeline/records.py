@@ -48,6 +48,7 @@ class Summary(TypedDict):
     # By column, and then by cluster id. Results of format 1 lack them.
     described: NotRequired[dict[str, dict[str, float | dict[str, float] | None]]]
     quantiles: NotRequired[dict[str, dict[str, Quantiles | None]]]
+    levels: NotRequired[dict[str, list[str]]]  # of each ordinal column
     # Of a fit
     stability: NotRequired[dict[str, float | None]]
     n_iter: NotRequired[int]

@@ -19,12 +19,13 @@ from daskcluster.drift.verdict import measure_drift
 from daskcluster.engine.inputs.checksums import Checksums
 from daskcluster.engine.rows import open_rows
 from daskcluster.pipeline.describing import Describer, described_columns
-from daskcluster.pipeline.fitting import Fitted, fit_rows
+from daskcluster.pipeline.fitting import Fitted, fit_from, fit_rows
 from daskcluster.pipeline.labelling import Labelled, label_table
 from daskcluster.pipeline.notes import fit_notes, repeated_keys_note
 from daskcluster.pipeline.outcome import Outcome
+from daskcluster.pipeline.own_centers import initial_centers, numbers_as_given
 from daskcluster.pipeline.previous import History, KeyJoin
-from daskcluster.pipeline.recipe import Recipe
+from daskcluster.pipeline.recipe import Recipe, init_file
 from daskcluster.pipeline.summary import Stopwatch, summarize
 from daskcluster.pipeline.table_model import TableModel, space_of
 from daskcluster.profiles.space import Space
@@ -52,12 +53,11 @@ def fit_steps(
             data = choose_features(table, recipe.features, earlier_features, recipe.default_scale)
             space, described = (
                 space_of(data.features, recipe.fit.metric),
-                described_columns(data, recipe.profile),
+                described_columns(data, recipe),
             )
 
         with watch.stage("fitting"):
-            warm = starting_centers(old.baseline, space) if old else None
-            fitted, label = _fit(data, recipe, warm, monitor, is_written_now=folder is not None)
+            fitted, label = _fit(data, recipe, space, old, monitor, is_written_now=folder is not None)
             fit, ids = fitted.fit, _choose_ids(history, fitted.fit, space)
 
         with watch.stage("labelling"):
@@ -91,7 +91,7 @@ def predict_steps(
         with watch.stage("reading", announce=False):
             data = apply_features(table, model.features)
         with watch.stage("labelling"):
-            described = described_columns(data, recipe.profile)
+            described = described_columns(data, recipe)
             describer = Describer.of(
                 data, model.model, baseline.space, baseline.ids, baseline.sizes, described
             )
@@ -99,6 +99,24 @@ def predict_steps(
             labelled = label_table(data, label, describer, model.names, recipe.labels, folder)
     summary = summarize(labelled, model, recipe, data.notes, None, _drift(model, model, labelled))
     return Outcome(model, labelled, None, summary, watch)
+
+
+def estimator_steps(
+    source: Source, recipe: Recipe, model: Model, columns: list[str] | None, folder: Folder, monitor: Monitor
+) -> Outcome:
+    """Label a table with an estimator's model, which prepares nothing and has no rows to compare with."""
+    watch, ids = Stopwatch(monitor), np.arange(model.n_clusters)
+    with _opened(source, recipe, (), watch) as table:
+        with watch.stage("reading", announce=False):
+            data = numbers_as_given(table, model, columns)
+            space, described = space_of(data.features, model.metric), described_columns(data, recipe)
+        with watch.stage("labelling"):
+            describer = Describer.of(data, model, space, ids, np.ones(len(ids)), described)
+            labelled = label_table(data, partial(_assign, model), describer, {}, recipe.labels, folder)
+    as_fitted = TableModel(model, data.features, Baseline.of(labelled.digest, space, ids, _coverage(data)))
+    return Outcome(
+        as_fitted, labelled, None, summarize(labelled, as_fitted, recipe, data.notes, None, None), watch
+    )
 
 
 @contextmanager
@@ -120,14 +138,22 @@ def _opened(
 
 
 def _fit(
-    data: Dataset, recipe: Recipe, warm: np.ndarray | None, monitor: Monitor, is_written_now: bool
+    data: Dataset,
+    recipe: Recipe,
+    space: Space,
+    old: TableModel | None,
+    monitor: Monitor,
+    is_written_now: bool,
 ) -> tuple[Fitted, Labeller]:
     """The fit, and what labels the fitted rows."""
     # Labels that go by position are read again later, when the rows' source may have changed.
     is_at_risk = recipe.method.settings.LABELS_BY_POSITION and not (is_written_now or data.table.in_memory)
     with open_rows(data.source(), recipe.fit.metric) as rows:
         checksums = Checksums.request(rows, data.fitted_lengths) if is_at_risk else None
-        fitted = fit_rows(recipe, rows, warm, monitor)
+        if path := init_file(recipe.options):
+            fitted = fit_from(recipe, rows, initial_centers(path, space), monitor)
+        else:
+            fitted = fit_rows(recipe, rows, starting_centers(old.baseline, space) if old else None, monitor)
     return fitted, partial(_verified, checksums(), fitted.fit.label) if checksums else fitted.fit.label
 
 

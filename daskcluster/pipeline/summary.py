@@ -92,6 +92,7 @@ def summarize(
             for i in order
         ],
         "described": {each.name: by_id(_means(each)) for each in labelled.profiles if not each.clustered},
+        "levels": space.levels,
         "quantiles": {
             each.name: by_id(_quantiles(each))
             for each in labelled.profiles

@@ -49,12 +49,8 @@ class Contrast:
         divisor = np.where(varies, total, np.inf)
         # A place on the globe is told as a whole, not by its three features.
         told = ~np.isin(space.kinds, ("latitude", "longitude", "depth"))
-        in_units = digest.input_means(space)
-        # A compressed feature is high or low by the mean that is shown, which is that in the input's units.
-        for features, curve in space.curves:
-            if space.kinds[features.start] == "number":
-                encoded = curve.encode(in_units[:, features]) / space.scale[features]
-                offsets[:, features] = encoded[:-1] - encoded[-1]
+        # A compressed feature's true mean follows its few largest values, so this is its typical value.
+        in_units = space.to_input(np.vstack([means, overall]))
         return cls(
             space,
             in_units[:-1],

@@ -82,6 +82,7 @@ def _content(result: Content) -> dict[str, Any]:
         "sizes": None if few else cluster_charts.sizes_chart(result, shown),
         "heat_map": cluster_charts.heat_map(result, contrast, shown),
         "heat_map_features": cluster_charts.HEAT_MAP_FEATURES,
+        "has_compressed": digest.compressed_sums.size > 0,
         "compared": ids[compared].tolist(),
         "clustered_rows": distribution_rows([each for each in result.profiles if each.clustered], compared),
         "described_rows": distribution_rows(

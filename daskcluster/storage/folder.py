@@ -186,6 +186,12 @@ class Folder:
         return storage_errors(str(self), writing)
 
 
+def read_file(url: str | os.PathLike[str]) -> bytes:
+    fs, path = locate(url)
+    with storage_errors(redact(os.fspath(url))):
+        return fs.cat_file(path)
+
+
 def write_file(url: str | os.PathLike[str], data: bytes) -> None:
     """Write one file. If that fails, an earlier file of its name stays as it was."""
     fs, path = locate(url)

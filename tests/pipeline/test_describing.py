@@ -195,3 +195,19 @@ def test_hours_stay_in_their_order():
 def figure_of(result, section):
     page = html.unescape(result._repr_html_())
     return json.loads(re.search(rf'id="{section}".*?application/json">(.*?)</script>', page, re.DOTALL)[1])
+
+
+def test_a_few_huge_values_do_not_turn_the_traits_around():
+    random = np.random.default_rng(0)
+    spend = np.exp(np.repeat([3.0, 6.0], [400, 200]) + random.normal(0, 0.3, 600))
+    spend[:3] = 5e7
+    result = fit_table(
+        pd.DataFrame({"spend": spend, "age": np.repeat([30, 60], [400, 200]) + random.normal(size=600)}), 2
+    )
+    assert [("high spend" in each["traits"]) for each in result.summary["clusters"]] == [False, True]
+
+
+def test_codes_that_are_declared_categories_are_described_by_their_shares(people):
+    people["kind"] = people.group.map({"small": 7, "tall": 8, "wide": 9})
+    summary = fit_table(people, 3, columns=["x", "y"], exclude="kind", categorical="kind").summary
+    assert summary["described"]["kind"]["1"] == {"7": 0, "8": 1, "9": 0}

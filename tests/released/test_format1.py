@@ -79,10 +79,11 @@ def test_a_result_is_followed_with_its_ids_and_its_preparation(name):
 
 
 def test_a_truncated_result_is_made_again():
-    restore_page("default")
-    Path("results/default/labels.csv").write_text("customer_id")
-    run_job(JOBS["default"] | {"output": "results/default"})
-    assert len(labels_in("results/default")) == 120
+    restore_page("lloyd")
+    before = labels_in("results/lloyd")
+    Path("results/lloyd/labels.parquet").write_text("PAR1")
+    run_job(JOBS["lloyd"] | {"output": "results/lloyd"})
+    assert labels_in("results/lloyd").equals(before)
 
 
 def test_a_checkpoint_resumes_to_the_result_of_an_unbroken_run():

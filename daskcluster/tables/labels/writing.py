@@ -98,6 +98,8 @@ def write_labels(
     format = options.format_for(table.untyped)
     vectors = {name for name, notation in data.reading.notations.items() if notation == "vector"}
     kept = [each.name for each in table.schema if not is_vector(each.type) and each.name not in vectors]
+    if options.partition_by_cluster:
+        kept = table.schema.names
     if options.keep is not None:
         kept = find_columns(options.keep, table.schema.names, mention("keep"))
     # Databases and Spark do not tell Cluster from cluster.

@@ -5,7 +5,7 @@ namespace: daskcluster
 images:
   - name: daskcluster
     newName: registry.example.com/daskcluster
-    newTag: 0.1.0
+    newTag: 0.2.0
 resources:
   - namespace.yaml
   - network-policy.yaml

@@ -3,7 +3,6 @@
 import math
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from daskcluster.engine.blocks import Block
 from daskcluster.engine.blocks.dense import DenseBlock
@@ -83,6 +82,8 @@ class Groups:
         rank_all(centers, live, self._pages_of_groups(), found)
         labels[live] = found.ranked[live, 0]
         sizes[:] = np.bincount(labels[live], minlength=self._count)
+        from scipy.sparse import csr_array  # not at the top, where every command would pay for it
+
         shares = (1 / sizes[labels[live]]).astype(np.float32)
         means[:] = csr_array((shares, (labels[live], live)), (self._count, len(centers))) @ centers
         return Roster.of(labels, self._count)

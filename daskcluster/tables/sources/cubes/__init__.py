@@ -23,7 +23,7 @@ def cube_options(
         given = {**given, "dim": tuple(dim)} if isinstance(dim, list | tuple) else given
     if "dim" not in given:
         return dict(given)
-    for name in ("keep", "format", "key"):
+    for name in ("keep", "format", "key", "partition_by_cluster"):
         if name in given:
             raise InputError(f"{mention(name)} has no meaning for a cube, whose labels are a map; remove it.")
     # A masked pixel is left out, not filled. The map is made from labels that copy no column.
