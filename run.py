@@ -35,6 +35,6 @@ if __name__ == "__main__":
         )
     elif sys.argv[1:2] == ["test"]:
         install(".[test]")
-        python("-m", "pytest", "-q", *sys.argv[2:])
+        python("-m", "pytest", "-q", "--numprocesses=2", "--dist=loadfile", *sys.argv[2:])
     else:
         sys.exit(__doc__)

@@ -22,7 +22,8 @@ from daskcluster.engine.inputs.source import as_source
 from daskcluster.engine.rows import open_rows
 
 WEIGHT_CHECK = {
-    "check_sample_weight_equivalence_on_dense_data": "the bounds count rows, and ties follow row order"
+    f"check_sample_weight_equivalence_on_{kind}_data": "the bounds count rows, and ties follow row order"
+    for kind in ("dense", "sparse")
 }
 BALANCED = BalancedKMeans(4, sample_size=1024, n_init=1, max_iter=4, init="k-means++", random_state=0)
 FITS = {
