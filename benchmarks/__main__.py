@@ -6,9 +6,7 @@ import sys
 
 from benchmarks import page
 
-SUITES = (
-    "lloyd default cluster classic structure predict command memory wide large_k mixture interfaces scale"
-)
+SUITES = "lloyd default cluster classic structure predict command memory mixture wide interfaces scale"
 
 
 def _run(suite: str) -> str:

@@ -69,7 +69,8 @@ def commands() -> None:
 def fit(**given: Any) -> None:
     """Cluster files, and write labels, a model and a report.
 
-    INPUT is any number of files, folders, globs or URLs: Parquet, CSV, TSV, JSON Lines, Excel, .npy or Zarr.
+    INPUT is any number of files, folders, globs or URLs: Parquet, CSV, JSON Lines, Excel, Arrow, SPSS, Stata,
+    .npy or Zarr. It may also be a Delta or Iceberg table, a database with --query, or a cube with --dim.
 
     \b
     Examples:
