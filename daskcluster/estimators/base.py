@@ -127,7 +127,7 @@ class Clusterer(ClusterMixin, BaseEstimator, ABC):
             "columns": self._columns,
             "dims": self._dims,
             "named": hasattr(self, "feature_names_in_"),
-            "model": fit.model.to_record(),
+            **fit.model.to_record(),
             "fit": fit.to_record(),
         }
         write_file(path, pack(record))

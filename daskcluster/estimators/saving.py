@@ -12,7 +12,7 @@ def restore_estimator(record: Record) -> Clusterer:
     kind = getattr(daskcluster, record["estimator"])
     require(issubclass(kind, Clusterer))
     estimator = kind(**record["parameters"])
-    estimator._adopt(kind._FIT.from_record(model_from_record(record["model"]), record["fit"]))
+    estimator._adopt(kind._FIT.from_record(model_from_record(record), record["fit"]))
     estimator._columns = record["columns"]
     estimator._dims = record.get("dims")
     if record["named"]:

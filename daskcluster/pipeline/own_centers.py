@@ -41,7 +41,7 @@ def saved_estimator(path: str) -> tuple[Model, list[str] | None]:
     with unpacked(read_file(path), redact(path)) as record:
         if "estimator" not in record:
             raise InputError(f"{redact(path)} is part of a result; give the folder that holds it.")
-        return model_from_record(record["model"]), record["columns"]
+        return model_from_record(record), record["columns"]
 
 
 def numbers_as_given(table: Table, model: Model, columns: list[str] | None) -> Dataset:

@@ -69,7 +69,7 @@ class TableModel:
         # in the fit, so the fit's order is stored beside them.
         order = np.argsort(self.baseline.ids)
         record = {
-            "model": self.model.reordered(order).to_record(),
+            **self.model.reordered(order).to_record(),
             "baseline": self.baseline.reordered(order).to_record(),
             "precedence": order,
             "features": self.features.to_record(),
@@ -80,7 +80,7 @@ class TableModel:
     @classmethod
     def from_bytes(cls, data: bytes, name: str) -> "TableModel":
         with unpacked(data, name) as record:
-            model, features = model_from_record(record["model"]), Features.from_record(record["features"])
+            model, features = model_from_record(record), Features.from_record(record["features"])
             baseline = Baseline.from_record(record["baseline"], space_of(features, model.metric))
             order = np.argsort(record["precedence"])
             require(model.centers.shape == baseline.centers.shape == (len(order), features.n_features))

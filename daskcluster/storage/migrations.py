@@ -18,11 +18,11 @@ def model_from_format_1(about: dict[str, Any], arrays: dict[str, np.ndarray]) ->
     elif tree := under("tree."):
         model |= {"kind": "tree", "tree": tree}
     if "estimator" not in header:
-        return {"model": model, **_result_from_format_1(header["features"], header["profile"])}
+        return model | _result_from_format_1(header["features"], header["profile"])
     fit = header["fit"] | {"sizes": arrays["extra.sizes"], "weights": arrays["extra.weights"]}
     fit |= {"stream": under("extra.stream.") or None, "leaves": under("extra.summary.") or None}
     return header | {
-        "model": model,
+        **model,
         "fit": fit,
         "parameters": header["parameters"] | under("extra.parameter."),
     }

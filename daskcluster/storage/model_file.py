@@ -1,7 +1,7 @@
 """The model file: a NumPy .npz of plain arrays and one JSON header. Reading it never runs code.
 
 What is stored is a record: nested dicts of JSON values and arrays. Each array is an entry named after its
-path, such as `model.centers`, and all the rest is in the entry `json`.
+path, such as `centers` or `baseline.ids`, and all the rest is in the entry `json`.
 """
 
 import json

@@ -97,7 +97,9 @@ def test_a_killed_worker_costs_time_only(own_client, tmp_path, monkeypatch, name
 
 def fit_lloyd(monitor):
     with open_rows(as_source(X)) as rows:
-        return fit_kmeans(rows, KMeansSettings(6, "lloyd", max_iter=6, tol=0), monitor).model.centers
+        return fit_kmeans(
+            rows, KMeansSettings(6, algorithm="lloyd", max_iter=6, tol=0), monitor
+        ).model.centers
 
 
 def test_workers_join_and_retire(own_client):

@@ -186,7 +186,7 @@ def test_a_loaded_tree_predicts_and_cuts(blobs, tmp_path):
 def test_a_file_whose_merges_form_no_tree_is_refused(blobs, tmp_path):
     tree().fit(blobs(20)).save(path := tmp_path / "model.npz")
     arrays = dict(np.load(path))
-    arrays["model.tree.linkage"][3, 0] = 1000
+    arrays["tree.linkage"][3, 0] = 1000
     np.savez(path, **arrays)
     with pytest.raises(InputError, match="damaged"):
         load_model(path)

@@ -85,7 +85,7 @@ def test_the_model_file_holds_arrays_in_the_order_of_the_ids(blobs):
     assert zipfile.ZipFile(io.BytesIO(data)).getinfo("json.npy").file_size < 8000
     with unpacked(data, "the model") as record:
         np.testing.assert_array_equal(record["baseline"]["ids"], np.arange(50))
-        np.testing.assert_array_equal(record["model"]["centers"], model.cluster_centers_)
+        np.testing.assert_array_equal(record["centers"], model.cluster_centers_)
 
 
 @pytest.mark.parametrize("seed", range(4))

@@ -58,6 +58,7 @@ def test_each_format_from_s3_to_s3(suffix, format, s3_bucket, monkeypatch):
 def test_an_object_that_changes_is_named(s3_bucket):
     upload(f"{s3_bucket}/t.csv")
     data = choose_features(open_table([f"{s3_bucket}/t.csv"]))
+    data.table.release()  # as a table that is too large to keep, which is read again
     fs = fsspec.filesystem("s3")
     fs.pipe_file(f"{s3_bucket}/t.csv", fs.cat_file(f"{s3_bucket}/t.csv").replace(b"1", b"2"))
     with pytest.raises(InputError, match="changed during the run"):
