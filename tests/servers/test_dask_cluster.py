@@ -68,7 +68,7 @@ def test_each_flight_has_its_own_label(data_folder, start_cluster, programs, tmp
     for number, rows in enumerate(np.array_split(flights.index, 12)):
         flights.loc[rows].to_parquet(tmp_path / f"flights/{number}.parquet", index=False)
 
-    fit = ("daskcluster", "fit", tmp_path / "flights", "-k", 20, "-o")
+    fit = ("daskcluster", "fit", tmp_path / "flights", "-k", 20, "--scale", "standard", "-o")
     programs.run(*fit, tmp_path / "out", "--scheduler", start_cluster().address)
     labels = pd.read_parquet(tmp_path / "out/labels.parquet")
     pd.testing.assert_frame_equal(labels[flights.columns], flights)

@@ -231,13 +231,22 @@ def test_spark_vectors_dense_and_sparse(tmp_path, read, small_parts):
     def vector(size, indices, values):
         return {"type": int(size is None), "size": size, "indices": indices, "values": values}
 
+    def write(vectors):
+        fields = {
+            "type": pa.int8(),
+            "size": pa.int32(),
+            "indices": pa.list_(pa.int32()),
+            "values": pa.list_(pa.float64()),
+        }
+        pq.write_table(pa.table({"v": pa.array(vectors, pa.struct(fields))}), tmp_path / "t.pq")
+
     vectors = [vector(None, None, [1.0, 2, 3]), vector(3, [0, 2], [4.0, 5]), None, vector(3, [], [])]
-    pq.write_table(pa.table({"v": vectors * 100}), tmp_path / "t.pq")
+    write(vectors * 100)
     assert read(tmp_path / "t.pq")["v"] == [[1, 2, 3], [4, 0, 5], None, [0, 0, 0]] * 100
-    pq.write_table(pa.table({"v": [vector(500, [499], [1.0])] * 20}), tmp_path / "t.pq")
+    write([vector(500, [499], [1.0])] * 20)
     pieces = read(tmp_path / "t.pq").opened.pieces
     assert max(rows.nbytes for piece in pieces for rows in piece.read(["v"])) <= formats.PART_BYTES
-    pq.write_table(pa.table({"v": [vector(3, [3], [1.0]), vectors[0]]}), tmp_path / "t.pq")
+    write([vector(3, [3], [1.0]), vectors[0]])
     with pytest.raises(InputError, match="beyond its size"):
         read(tmp_path / "t.pq")
 

@@ -24,7 +24,7 @@ class Batches:
         position = self.first_row
         with _open(self.file) as reader:
             for batch in reader if self.numbers is None else map(reader.get_batch, self.numbers):
-                step = len(batch) * formats.BATCH_BYTES // max(1, batch.nbytes)
+                step = len(batch) * formats.BATCH_BYTES // max(1, batch.get_total_buffer_size())
                 for start, stop in formats.even_cuts(len(batch), step):
                     rows = typed.plain(pa.Table.from_batches([batch[start:stop]]), self.file.name)
                     yield typed.with_index(rows, self.index, position + start)
@@ -40,7 +40,7 @@ def open_files(source: Files) -> formats.Opened:
                 pieces.append(Batches(file, file.size, None))
             elif count := reader.num_record_batches:
                 # The footer does not tell the batches' sizes, so the first stands for all.
-                size = max(reader.get_batch(0).nbytes, file.size // count, 1)
+                size = max(reader.get_batch(0).get_total_buffer_size(), file.size // count, 1)
                 lengths = [0] * count
                 if not set(typed.row_labels(stored)) <= set(stored.names):
                     lengths = [len(reader.get_batch(number)) for number in range(count)]
