@@ -1,6 +1,7 @@
 """What .npy files and Zarr arrays share: rows x features of one type, as a single column of vectors."""
 
 import math
+from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
@@ -8,8 +9,23 @@ import pyarrow as pa
 from daskcluster.errors import InputError
 from daskcluster.tables.arrow import from_numpy
 from daskcluster.tables.sources import formats
+from daskcluster.tables.sources.files import File
 
 COLUMN = "x"
+
+
+@dataclass(frozen=True)
+class RowRange:
+    """Consecutive rows of a stored array. Each format adds its way to read them."""
+
+    file: File
+    size: int
+    start: int
+    stop: int
+
+    @property
+    def n_rows(self) -> int:
+        return self.stop - self.start
 
 
 def check(shape: tuple[int, ...], dtype: np.dtype, file: str) -> None:

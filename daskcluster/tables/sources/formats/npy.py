@@ -3,7 +3,6 @@
 import ast
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import IO
 
 import numpy as np
@@ -12,24 +11,13 @@ from numpy.lib import format as npy
 
 from daskcluster.errors import InputError
 from daskcluster.tables.sources import formats
-from daskcluster.tables.sources.files import File
 from daskcluster.tables.sources.formats import arrays
 from daskcluster.tables.sources.source import Files
 
 _MOST_HEADER_BYTES = 2**22  # enough for as many named fields as there may be columns
 
 
-@dataclass(frozen=True)
-class RowRange:
-    file: File
-    size: int
-    start: int
-    stop: int
-
-    @property
-    def n_rows(self) -> int:
-        return self.stop - self.start
-
+class RowRange(arrays.RowRange):
     def read(self, columns: Sequence[str]) -> Iterator[pa.Table]:
         with self.file.open() as stream:
             shape, fortran, dtype = _header(stream)

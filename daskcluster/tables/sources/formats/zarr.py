@@ -2,7 +2,6 @@
 
 import base64
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -21,17 +20,7 @@ from daskcluster.wording import listing
 _ENCODING_ATTRIBUTES = {"_FillValue", "missing_value", "scale_factor", "add_offset", "_Unsigned"}
 
 
-@dataclass(frozen=True)
-class RowRange:
-    file: File
-    size: int
-    start: int
-    stop: int
-
-    @property
-    def n_rows(self) -> int:
-        return self.stop - self.start
-
+class RowRange(arrays.RowRange):
     def read(self, columns: Sequence[str]) -> Iterator[pa.Table]:
         # A store's stamp lists all its chunks, so one task checks it for all.
         with self.file.reading(check=self.start == 0):
