@@ -8,7 +8,7 @@ from typing import Literal, Protocol
 import numpy as np
 
 # A place on the globe is three features. Its depth, which is 0 for a row, only makes the map reversible.
-Kind = Literal["number", "flag", "ordinal", "category", "vector", "latitude", "longitude", "depth"]
+Kind = Literal["number", "flag", "ordinal", "category", "vector", "term", "latitude", "longitude", "depth"]
 
 
 class Curve(Protocol):
@@ -36,6 +36,7 @@ class Space:
     kinds: tuple[Kind, ...] = ()
     levels: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # an ordinal's words for 1, 2, 3...
     curves: tuple[tuple[slice, Curve], ...] = ()
+    sparse: bool = False  # whether the scaled rows are a CSR array
 
     def __post_init__(self) -> None:
         kinds = tuple("category" if name in self.indicators else "number" for name in self.names)

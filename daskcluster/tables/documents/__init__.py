@@ -1,0 +1,1 @@
+"""Free text: its terms, and the vocabulary that is clustered on."""
