@@ -1,36 +1,50 @@
 """Runs the benchmarks, each in a process of its own, and prints Markdown tables."""
 
 import argparse
+import os
 import subprocess
 import sys
+import time
 
 from benchmarks import page
 
-SUITES = "lloyd default cluster classic structure predict command memory mixture wide interfaces scale"
+SUITES = [
+    *["machine", "lloyd", "default", "large_k", "sparse", "text", "cluster", "classic", "structure"],
+    *["corners", "predict", "command", "mixture", "wide", "interfaces", "memory", "scale", "workers", "gpu"],
+]
 
 
-def _run(suite: str) -> str:
+def _run(suite: str) -> str | None:
+    """What the suite printed, or None if it failed."""
     command = [sys.executable, "-c", f"import benchmarks.{suite} as suite; suite.main()"]
+    start = time.perf_counter()
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
         lines = [print(line, end="", flush=True) or line for line in process.stdout]
-    if process.returncode:
-        sys.exit(f"The suite {suite} failed.")
-    return "".join(lines)
+    ending = "failed after" if process.returncode else "took"
+    print(f"\nThe suite {suite} {ending} {time.perf_counter() - start:.0f} s.", file=sys.stderr)
+    return None if process.returncode else "".join(lines)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"any of: {SUITES} (default: all)")
-    parser.add_argument("--write", action="store_true", help="put the tables and the chart into the docs")
+    parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"{', '.join(SUITES)} (default: all)")
+    mode = parser.add_mutually_exclusive_group()
+    mode.add_argument("--write", action="store_true", help="put the tables and the chart into the docs")
+    mode.add_argument("--quick", action="store_true", help="shrink every input, to see that the suites run")
     arguments = parser.parse_args()
-    if unknown := set(arguments.suites) - set(SUITES.split()):
+    if unknown := set(arguments.suites) - set(SUITES):
         parser.error(f"there is no suite {unknown.pop()!r}")
-    for suite in arguments.suites or SUITES.split():
+    os.environ["DASKCLUSTER_BENCHMARK_QUICK"] = "1" if arguments.quick else ""
+    failed = []
+    for suite in arguments.suites or SUITES:
         tables = _run(suite)
-        if arguments.write:
+        if tables is None:
+            failed.append(suite)
+        elif arguments.write and tables.strip():
             page.replace_tables(suite, tables)
-    if arguments.write:
-        page.draw_chart()
+            page.draw_chart()
+    if failed:
+        sys.exit(f"Failed: {', '.join(failed)}.")
 
 
 if __name__ == "__main__":

@@ -9,12 +9,14 @@ PAGE = DOCS / "benchmarks.md"
 
 def headline(label: str, ratio: float) -> None:
     """Mark a ratio for the chart, in a comment that a reader of the page does not see."""
-    print(f"\n<!-- chart: {label} = {ratio:.1f} -->")
+    print(f"\n<!-- chart: {label} = {ratio:.2f} -->")
 
 
 def replace_tables(suite: str, tables: str) -> None:
     before, _, rest = PAGE.read_text().partition(f"<!-- {suite} -->\n")
     _, end, after = rest.partition(f"<!-- end of {suite} -->")
+    if not end:
+        raise ValueError(f"{PAGE} has no place for the suite {suite}.")
     PAGE.write_text(f"{before}<!-- {suite} -->\n{tables}\n{end}{after}")
 
 
@@ -28,11 +30,18 @@ def draw_chart() -> None:
     )
     figure = Figure(figsize=(8, 0.32 * len(labels) + 0.7), layout="constrained")
     axes = figure.add_subplot(
-        xscale="log", xlim=(1, 1.6 * max(ratios)), xlabel="Times as fast as the peer, on 2 cores"
+        xscale="log",
+        xlim=(min(1, *ratios) / 1.6, 1.6 * max(ratios)),
+        xlabel="Times as fast as the peer, on 2 cores",
     )
-    bars = axes.barh(labels, [ratio - 1 for ratio in ratios], left=1, color="#2a6fb0", height=0.65)
-    axes.bar_label(bars, [f"{ratio:.{0 if ratio >= 10 else 1}f}x" for ratio in ratios], padding=3)
+    colors = ["#2a6fb0" if ratio >= 1 else "#c8552d" for ratio in ratios]
+    bars = axes.barh(labels, [ratio - 1 for ratio in ratios], left=1, color=colors, height=0.65)
+    axes.axvline(1, color="black", linewidth=0.8)
+    axes.bar_label(
+        bars, [f"{ratio:.{0 if ratio >= 10 else 1 if ratio >= 1 else 2}f}x" for ratio in ratios], padding=3
+    )
     axes.xaxis.set_major_formatter("{x:g}")
+    axes.xaxis.set_minor_formatter("")
     axes.spines[["top", "right"]].set_visible(False)
     with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": ""}):
         figure.savefig(DOCS / "images" / "speed.svg", metadata={"Date": None, "Creator": None})
