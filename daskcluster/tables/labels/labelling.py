@@ -55,7 +55,7 @@ class LabelledBatch(NamedTuple):
     distances: np.ndarray
 
     def labelled_only(self) -> LabelledRows:
-        places = np.arange(len(self.values)) if self.kept is None else np.flatnonzero(self.kept)
+        places = np.arange(self.values.shape[0]) if self.kept is None else np.flatnonzero(self.kept)
         rows = self.rows if self.kept is None else self.rows.filter(from_numpy(self.kept))
         return LabelledRows(rows, self.values, self.weights, self.labels, self.distances, self.start + places)
 
@@ -97,10 +97,10 @@ def label_part(
 ) -> Iterator[LabelledBatch]:
     start, fitted_start = place.start, place.fitted_start
     for rows, parsed, (values, weights, kept) in read_blocks(part, 0, place.length, schema, reading):
-        labels, distances = label(values, fitted_start) if len(values) else (np.empty(0), np.empty(0))
+        labels, distances = label(values, fitted_start) if values.shape[0] else (np.empty(0), np.empty(0))
         labels, distances = labels.astype(np.int32, copy=False), distances.astype(np.float64, copy=False)
         yield LabelledBatch(rows, parsed, start, kept, values, weights, labels, distances)
-        start, fitted_start = start + rows.num_rows, fitted_start + len(values)
+        start, fitted_start = start + rows.num_rows, fitted_start + values.shape[0]
 
 
 def merge_digests(merge: Callable[[list[D]], D] | None, groups: list[list[D]]) -> list[D]:
@@ -150,7 +150,7 @@ def _digest_part(
     digests: list[D] = []
     labels = []
     for batch in label_part(part, place, schema, reading, label):
-        if len(batch.values):
+        if batch.values.shape[0]:
             digests = merge_digests(merge, [digests, [digest(batch.labelled_only())]])
         if collect:
             labels.append(batch.per_row(batch.labels, NO_CLUSTER))

@@ -234,7 +234,7 @@ def _write_batches(write: Callable[[LabelledBatch], int], place: Place, part: Pa
     escaped = 0
     for batch in label_part(part, place, plan.read, plan.reading, plan.label):
         escaped += write(batch)
-        if plan.digest and len(batch.values):
+        if plan.digest and batch.values.shape[0]:
             digests = merge_digests(plan.merge, [digests, [plan.digest(batch.labelled_only())]])
     return _Done(digests, escaped)
 
@@ -242,7 +242,9 @@ def _write_batches(write: Callable[[LabelledBatch], int], place: Place, part: Pa
 def _beside(batch: LabelledBatch, plan: _Plan, own: Callable[[pa.Field], pa.Array]) -> pa.Table:
     """The input's columns as `own` gives them, and then ours."""
     labelled = (batch.values, batch.labels, batch.distances)
-    extra = [each.values(*labelled) if len(batch.values) else pa.nulls(0, each.type) for each in plan.extra]
+    extra = [
+        each.values(*labelled) if batch.values.shape[0] else pa.nulls(0, each.type) for each in plan.extra
+    ]
     ours = [batch.column(values) for values in (batch.labels, batch.distances, *extra)]
     return pa.Table.from_arrays([*map(own, list(plan.written)[: -len(ours)]), *ours], schema=plan.written)
 
