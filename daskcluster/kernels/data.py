@@ -1,27 +1,43 @@
 """Rows as kernels see them, and the survey of their magnitudes."""
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
+from numba import types
+from numba.extending import overload
 
+from daskcluster.kernels.emitter import Emitter, vectorized
 from daskcluster.kernels.jit import helper, kernel
 from daskcluster.kernels.simd import squared_distance
 
 ABSENT = np.empty(0)
+# Numba has no float16. As a record, its bits cannot be mistaken for an integer.
+_HALF = np.dtype([("bits", np.uint16)])
 
 
 class Data(NamedTuple):
-    """Read-only rows in the user's own memory, in float32 or float64 and with any strides."""
+    """Read-only rows in the user's own memory, with any strides. Kernels read a value by `value_of`."""
 
-    values: np.ndarray
+    values: np.ndarray  # float64, float32, float16 (see `for_kernels`), int8 or uint8
     weights: np.ndarray  # or ABSENT, when every row weighs 1
     factors: np.ndarray  # what scales each row to unit length (0 for a zero row), or ABSENT
 
 
+def for_kernels(values: np.ndarray) -> np.ndarray:
+    view = values.view(_HALF) if values.dtype == np.float16 else values.view()
+    view.flags.writeable = False  # to Numba a writeable array is another type, and another compilation
+    return view
+
+
+def as_numbers(values: np.ndarray) -> np.ndarray:
+    """Undo `for_kernels`, for arithmetic in NumPy."""
+    return values.view(np.float16) if values.dtype == _HALF else values
+
+
 def as_data(values: np.ndarray, weights: np.ndarray | None = None, cosine: bool = False) -> Data:
     """Wrap rows without copying them. Under the cosine metric, zero rows lose their weight."""
-    values = values.view()
-    values.flags.writeable = False  # to Numba a writeable array is another type, and another compilation
+    values = for_kernels(values)
     weights = ABSENT if weights is None else np.require(weights, np.float64, ["C", "W", "A"])
     if not cosine:
         return Data(values, weights, ABSENT)
@@ -38,11 +54,36 @@ def magnitudes(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     # Short rows are laid side by side, so that the loop over a row is long enough to vectorize.
     side_by_side = max(512 // d, 1) if values.flags.c_contiguous else 1
     whole = n - n % side_by_side
-    largest, smallest = (np.full(side_by_side * d, start, values.dtype) for start in (0, np.inf))
+    floats = np.float64 if values.dtype == np.float64 else np.float32
+    largest, smallest = (np.full(side_by_side * d, start, floats) for start in (0, np.inf))
     for part in (values[:whole].reshape(-1, side_by_side * d), values[whole:]):
         if len(part):
-            _magnitudes(part, largest, smallest, np.array([np.inf], values.dtype))
+            _magnitudes(part, largest, smallest, np.array([np.inf], floats))
     return largest.reshape(-1, d).max(axis=0).astype(float), smallest.reshape(-1, d).min(axis=0).astype(float)
+
+
+def value_of(values: np.ndarray, i: int, f: int) -> float:
+    """`values[i, f]`: a float64 if they are, else a float32."""
+    return as_numbers(values)[i, f]
+
+
+@overload(value_of, inline="always")
+def _value_of(values: Any, i: Any, f: Any) -> Callable[..., Any]:
+    def of_half(values: Any, i: Any, f: Any) -> Any:
+        return _read_half(values, np.int64(i), np.int64(f))
+
+    def of_integer(values: Any, i: Any, f: Any) -> Any:
+        return np.float32(values[i, f])
+
+    def of_float(values: Any, i: Any, f: Any) -> Any:
+        return values[i, f]
+
+    return {types.Record: of_half, types.Integer: of_integer, types.Float: of_float}[type(values.dtype)]
+
+
+@vectorized(1, returns=types.float32)
+def _read_half(e: Emitter, values: Any, i: Any, f: Any) -> Any:
+    return e.read_half(values, i, f)
 
 
 @helper
@@ -65,7 +106,7 @@ def square_to(data: Data, i: int, centers: np.ndarray, j: int) -> float:
 def read_row(data: Data, i: int, point: np.ndarray) -> None:
     factor = factor_of(data, i)
     for f in range(data.values.shape[1]):
-        point[f] = data.values[i, f] * factor
+        point[f] = value_of(data.values, i, f) * factor
 
 
 @kernel
@@ -73,7 +114,7 @@ def _invert_lengths(values: np.ndarray, factors: np.ndarray) -> None:
     for i in range(values.shape[0]):
         total = 0.0
         for f in range(values.shape[1]):
-            total += np.float64(values[i, f]) ** 2
+            total += np.float64(value_of(values, i, f)) ** 2
         factors[i] = 0.0 if total == 0 else 1.0 / np.sqrt(total) if total < np.inf else np.nan
 
 
@@ -82,7 +123,7 @@ def _magnitudes(values: np.ndarray, largest: np.ndarray, smallest: np.ndarray, l
     infinity = limit[0]  # in the values' own type, which keeps the loop in that type
     for i in range(values.shape[0]):
         for f in range(values.shape[1]):
-            size, high, low = abs(values[i, f]), largest[f], smallest[f]
+            size, high, low = abs(value_of(values, i, f)), largest[f], smallest[f]
             size = size if size < infinity else infinity
             largest[f] = size if size > high else high
             size = size if size > 0 else infinity

@@ -12,6 +12,7 @@ from numba.extending import intrinsic
 
 F32, F64 = ir.FloatType(), ir.DoubleType()
 I16, I32, I64 = map(ir.IntType, (16, 32, 64))
+_HALF_SIGN, _HALF_INFINITY = 0x8000, 0x7C00
 _CACHE_LINE = 64
 
 
@@ -34,7 +35,9 @@ class Emitter:
         return self.gep(pointer, [self.add(self.mul(index, I64(times)), I64(plus))])
 
     def read(self, pointer: Any) -> Any:
-        return self.load(self.bitcast(pointer, self.of(pointer.type.pointee).as_pointer()), align=4)
+        element = pointer.type.pointee
+        align = min(element.width // 8, 4) if isinstance(element, ir.IntType) else 4
+        return self.load(self.bitcast(pointer, self.of(element).as_pointer()), align=align)
 
     def write(self, vector: Any, pointer: Any) -> None:
         self.store(vector, self.bitcast(pointer, vector.type.as_pointer()), align=4)
@@ -69,22 +72,49 @@ class Emitter:
     def _strides(self, array: Any) -> tuple[Any, Any]:
         row_stride, column_stride = self.unpack(array.strides)
         if array._fe_type.layout == "C":
-            column_stride = I64(array._fe_type.dtype.bitwidth // 8)
+            column_stride = I64(2 if _holds_halves(array) else array._fe_type.dtype.bitwidth // 8)
         return row_stride, column_stride
 
     def element(self, array: Any, row: Any, column: Any) -> Any:
         """The address of `array[row, column]`, whatever the strides."""
         row_stride, column_stride = self._strides(array)
         offset = self.add(self.mul(row, row_stride), self.mul(column, column_stride))
-        return self.bitcast(self.gep(self.bitcast(array.data, cgutils.voidptr_t), [offset]), array.data.type)
+        address = self.gep(self.bitcast(array.data, cgutils.voidptr_t), [offset])
+        return self.bitcast(address, I16.as_pointer() if _holds_halves(array) else array.data.type)
+
+    def gather(self, array: Any, places: list[tuple[Any, Any]]) -> Any:
+        """A vector of `array[row, column]` for these places: float64 if the array is, else float32."""
+        return self._as_floats(self.pack([self.load(self.element(array, *each)) for each in places]), array)
+
+    def _as_floats(self, stored: Any, array: Any) -> Any:
+        if _holds_halves(array):
+            return self._from_halves(stored)
+        if isinstance(kind := array._fe_type.dtype, types.Integer):
+            return (self.sitofp if kind.signed else self.uitofp)(stored, self.of(F32))
+        return stored
+
+    def read_half(self, array: Any, row: Any, column: Any) -> Any:
+        """One float16 as a float32. It is no vector, so LLVM can vectorize a loop around it."""
+        return self._from_halves(self.load(self.element(array, row, column)))
+
+    def _from_halves(self, stored: Any) -> Any:
+        """float16 to float32 by hand, as not every processor has an instruction for it."""
+        is_vector = isinstance(stored.type, ir.VectorType)
+        whole, real = (self.of(I32), self.of(F32)) if is_vector else (I32, F32)
+        bits = self.zext(stored, whole)
+        size, sign = self.and_(bits, whole(_HALF_SIGN - 1)), self.and_(bits, whole(_HALF_SIGN))
+        moved = self.or_(self.shl(size, whole(13)), self.shl(sign, whole(16)))
+        # The digits are now in place. The exponents' biases differ by 112.
+        value = self.fmul(self.bitcast(moved, real), real(2.0**112))
+        not_finite = self.bitcast(self.or_(moved, whole(0xFF << 23)), real)
+        return self.select(self.icmp_signed("<", size, whole(_HALF_INFINITY)), value, not_finite)
 
     def read_row(self, array: Any, row: Any, column: Any) -> Any:
         """`array[row, column : column + lanes]` in float64."""
         if array._fe_type.layout == "C":
-            vector = self.read(self.element(array, row, column))
+            vector = self._as_floats(self.read(self.element(array, row, column)), array)
         else:
-            columns = [self.add(column, I64(lane)) for lane in range(self.lanes)]
-            vector = self.pack([self.load(self.element(array, row, column)) for column in columns])
+            vector = self.gather(array, [(row, self.add(column, I64(lane))) for lane in range(self.lanes)])
         return self.fpext(vector, self.of(F64))
 
     def prefetch_row(self, array: Any, row: Any) -> None:
@@ -104,6 +134,11 @@ class Emitter:
         signature = ir.FunctionType(result, [kind] * len(vectors))
         full_name = f"llvm.{name}.v{self.lanes}{kind.element.intrinsic_name}"
         return self.call(cgutils.get_or_insert_function(self.module, signature, full_name), vectors)
+
+
+def _holds_halves(array: Any) -> bool:
+    """Whether these are the records in which `data.for_kernels` wraps float16."""
+    return isinstance(array._fe_type.dtype, types.Record)
 
 
 def _opened(context: Any, builder: ir.IRBuilder, kind: Any, value: Any) -> Any:

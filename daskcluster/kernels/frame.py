@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import types
 
-from daskcluster.kernels.data import Data, factor_of
+from daskcluster.kernels.data import Data, factor_of, value_of
 from daskcluster.kernels.emitter import F32, I32, I64, Emitter, vectorized
 from daskcluster.kernels.jit import helper
 
@@ -50,7 +50,7 @@ def aligned(*shape: int) -> np.ndarray:
 def read_point(frame: Frame, i: int, points: np.ndarray, place: int) -> None:
     row, to, factor = np.uint64(i), np.uint64(place), factor_of(frame.data, i)
     for f in range(frame.shift.size):
-        points[to, f] = (frame.data.values[row, f] * factor - frame.shift[f]) * frame.scale
+        points[to, f] = (value_of(frame.data.values, row, f) * factor - frame.shift[f]) * frame.scale
 
 
 @helper

@@ -402,7 +402,7 @@ def _load(e: Emitter, values: Any, first: Any, count: Any, tile: Any) -> None:
         places = [e.add(e.mul(rows.index, I64(e.lanes)), I64(lane)) for lane in range(e.lanes)]
         lines = [e.add(first, e.select(e.icmp_signed("<", t, last), t, last)) for t in places]
         with e.loop(n_features) as f:
-            column = e.pack([e.load(e.element(values, line, f.index)) for line in lines])
+            column = e.gather(values, [(line, f.index) for line in lines])
             e.write(e.fpext(column, e.of(F64)), _at(e, tile.values, f.index, rows.index))
 
 

@@ -43,7 +43,7 @@ def fill_tile(e: Emitter, values: Any, shift: Any, in_float32: Any, tile: Any) -
             scale = e.fptrunc(e.read(e.at(tile.scales.data, first)), e.of(precision))
             norm = e.variable(e.of(F32)(None))
             with e.loop(shift.nitems) as feature:
-                x = e.pack([e.load(e.element(values, index, feature.index)) for index in indices])
+                x = e.gather(values, [(index, feature.index) for index in indices])
                 middle = e.splat(e.fptrunc(e.load(e.at(shift.data, feature.index)), precision))
                 x = e.fptrunc(e.fsub(e.fmul(e.fpext(x, e.of(precision)), scale), middle), e.of(F32))
                 e.write(x, e.at(tile.values.data, feature.index, TILE, first))

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 CACHE_BYTES_PER_ROW = 8
 MOST_ROWS = 2**18  # a task's temporary arrays are as long as its block
+_CONVERTED_VALUES = 2**16  # to float64 at a time
 
 Selection = np.ndarray | slice
 ALL = slice(None)
@@ -35,6 +36,10 @@ class CenterIndex:
 
     centers: np.ndarray
     prices: np.ndarray | None = None
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """Without the prepared forms, which suit one processor or GPU alone."""
+        return type(self), (self.centers, self.prices)
 
     @cached_property
     def panel(self) -> Panel:
@@ -57,7 +62,8 @@ class CenterIndex:
 class Assignment(Protocol):
     """A block's rows at their nearest centers, kept up to date from one round of Lloyd to the next."""
 
-    labels: np.ndarray
+    @property
+    def labels(self) -> np.ndarray: ...
 
     def follow(self, index: CenterIndex) -> None:
         """Give each row its nearest center."""
@@ -152,6 +158,10 @@ class Block(ABC):
     def reweighted(self, weights: np.ndarray | None) -> Self:
         return replace(self, weights=weights)
 
+    def on_host(self) -> "Block":
+        """These rows in main memory: this block itself, unless it is on a GPU."""
+        return self
+
     def part(self, start: int, stop: int) -> Self:
         """Some consecutive rows of a block of one run."""
         values, weights = self.values[start:stop], None if self.weights is None else self.weights[start:stop]
@@ -186,6 +196,13 @@ class Block(ABC):
         self.geometry.convert(out)
         out[self.zero_rows] = 1
         return out
+
+    def dots(self, vector: np.ndarray) -> np.ndarray:
+        """`values @ vector` in float64."""
+        step = _CONVERTED_VALUES // self.width + 1
+        return np.concatenate(
+            [self.values[first : first + step] @ vector for first in range(0, len(self), step)]
+        )
 
     def nearest(self, centers: np.ndarray | CenterIndex) -> np.ndarray:
         """Each row's nearest center. Ties go to the lowest index; a row that is not finite gets -1."""
