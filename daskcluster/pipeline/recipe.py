@@ -4,7 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Literal, get_args
 
+from daskcluster.algorithms.hierarchy.settings import HierarchySettings
 from daskcluster.algorithms.methods import METHODS, Method
+from daskcluster.algorithms.mixture.settings import MixtureSettings
 from daskcluster.algorithms.settings import Seeding, Settings
 from daskcluster.engine import Metric
 from daskcluster.errors import InputError
@@ -99,6 +101,15 @@ _PASSED_ON_BY_THE_MODEL = (
     "coordinates",
     "importance",
 )
+_NOT_BESIDE_TEXT = ("columns", "include", "categorical", "ordinal", "coordinates", "importance", "scale")
+
+
+def _metric_of_text(options: Given) -> Metric:
+    """Cosine, unless the method is Ward's. Between rows of length 1, Euclidean distances rank alike."""
+    is_tree = options.get("algorithm") == "agglomerative"
+    return (
+        "euclidean" if is_tree and options.get("linkage", HierarchySettings.linkage) == "ward" else "cosine"
+    )
 
 
 @dataclass(frozen=True)
@@ -110,6 +121,7 @@ class Recipe:
 
     def __post_init__(self) -> None:
         """Refuse what the method would ignore or cannot do, before any work starts."""
+        self._check_text()
         fit = self.fit
         for name in self.given.keys() & METHOD_OPTIONS.keys() - self.method.options.keys():
             users = [each for each, method in METHODS.items() if name in method.options]
@@ -139,6 +151,24 @@ class Recipe:
                 f"{mention('balance_by')} weighs the rows by its column; remove {mention('weight_column')}."
             )
 
+    def _check_text(self) -> None:
+        options = FeatureOptions.among(self.options)
+        if not options.text:
+            if options.stop_words:
+                raise InputError(f"{mention('stop_words')} needs {mention('text')}, the column of documents.")
+            return
+        for name in _NOT_BESIDE_TEXT:
+            if getattr(options, name):
+                raise InputError(
+                    f"{mention('text')} clusters on words alone, so {mention(name)} does not apply; remove "
+                    f"it. {mention('describe')} profiles other columns by cluster."
+                )
+        if not self.takes_sparse:
+            raise InputError(
+                f"The algorithm {self.fit.algorithm} cannot take the thousands of sparse features that "
+                f"{mention('text')} makes. Choose another {mention('algorithm')}, or cluster embeddings."
+            )
+
     @classmethod
     def following(
         cls, earlier: Mapping[str, object], n_clusters: int, given: Given, spelling: Spelling
@@ -156,15 +186,22 @@ class Recipe:
             superseded.add("distance_threshold")
         if earlier.get("weight_column") in (FeatureOptions.among(given).columns or ()):
             superseded.add("weight_column")
+        if "text" in given:
+            superseded.add("scale")
+        elif earlier.get("text") and "columns" in given:
+            superseded |= {"text", "stop_words", "metric"}
         stored = read_given({name: earlier.get(name) for name in FITTING if name not in superseded}, FITTING)
         inherited = {name: value for name, value in stored.items() if value != FITTING[name].default}
+        if "text" in inherited and "metric" in stored and method is METHODS[str(earlier["algorithm"])]:
+            inherited["metric"] = stored["metric"]  # even the default, which is not that of text
         if not {"n_clusters", "distance_threshold"} & {*given, *inherited} and not init_file(given):
             inherited["n_clusters"] = n_clusters
         return cls(given, spelling, inherited)
 
     @property
     def options(self) -> Given:
-        return {**self.inherited, **self.given}
+        options = {**self.inherited, **self.given}
+        return {"metric": _metric_of_text(options), **options} if options.get("text") else options
 
     @property
     def fit(self) -> FitOptions:
@@ -189,6 +226,10 @@ class Recipe:
     @property
     def method(self) -> Method:
         return METHODS[self.fit.algorithm]
+
+    @property
+    def takes_sparse(self) -> bool:
+        return not issubclass(self.method.settings, MixtureSettings)
 
     def settings(self, n_clusters: int) -> Settings:
         by_weight = {"balance": "weight"} if self.fit.balance_by else {}

@@ -41,7 +41,7 @@ def space_of(features: Features, metric: str) -> Space:
             kinds += ["latitude", "longitude", "depth"]
         else:
             columns += [feature.column] * feature.width
-            kinds += [cast(Kind, feature.kind)] * feature.width
+            kinds += ["term" if features.text else cast(Kind, feature.kind)] * feature.width
     return Space(
         tuple(features.names),
         np.concatenate([np.add(feature.center, float(feature.origin)) for feature in used]),
@@ -52,6 +52,7 @@ def space_of(features: Features, metric: str) -> Space:
         tuple(kinds),
         {feature.column: feature.levels for feature in used if isinstance(feature, Ordinal)},
         tuple(curves),
+        features.sparse,
     )
 
 
@@ -122,7 +123,7 @@ class TableModel:
         table = self._as_table(rows)
         values, _, kept = transform(table, self.features, notations)
         labels = np.full(table.num_rows, NO_CLUSTER, np.int32)
-        if len(values):
+        if values.shape[0]:
             labels[slice(None) if kept is None else kept] = self.baseline.ids[self.model.predict(values)]
         return labels
 

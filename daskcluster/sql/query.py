@@ -39,6 +39,10 @@ def labelling_query(
         raise InputError(
             f"{mention('dialect')} is {dialect!r}, but it must be one of {', '.join(get_args(Dialect))}."
         )
+    if features.text:
+        raise InputError(
+            "SQL cannot split documents into words as the model does. Label the rows with predict."
+        )
     numbers = count_numbers(model)
     if features.n_features > MOST_FEATURES or numbers > MOST_NUMBERS:
         fewer = mention("summary_size") if isinstance(model, TreeModel) else mention("n_clusters")

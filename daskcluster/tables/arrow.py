@@ -57,6 +57,13 @@ def to_numpy(array: pa.Array) -> np.ndarray:
     return values
 
 
+def list_ends(lists: pa.Array) -> np.ndarray:
+    """0, and then where each list ends in `lists.flatten()`. A null list is empty."""
+    lengths = np.where(to_numpy(lists.is_valid()), to_numpy(pc.list_value_length(lists)), 0)
+    ends = np.concatenate([[0], np.cumsum(lengths)])
+    return ends.astype(np.int32) if ends[-1] < 2**31 else ends
+
+
 def from_numpy(values: np.ndarray, valid: np.ndarray | None = None) -> pa.Array:
     """The inverse of `to_numpy`, with nulls where `valid` is false."""
     if values.dtype == bool:

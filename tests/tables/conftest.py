@@ -4,6 +4,7 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
+from daskcluster.engine.blocks.making import stack
 from daskcluster.pipeline.table_model import space_of
 from daskcluster.tables.features.choice import choose_features
 from daskcluster.tables.features.options import FeatureOptions
@@ -23,7 +24,7 @@ class Loaded:
         if not kept:
             self.table.release()
         self.chunks = dask.compute(*self.data.source().chunks)
-        self.values = np.concatenate([values for values, _ in self.chunks])
+        self.values = stack([values for values, _ in self.chunks])
 
     @property
     def raw(self):

@@ -16,7 +16,7 @@ _TICKS_A_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 
 
 class Numbers(NamedTuple):
-    """Each mask is None where it would be false throughout."""
+    """Each mask is None where it would be false throughout. Sparse values have one mask entry per row."""
 
     values: np.ndarray  # anything at all where `absent`
     absent: np.ndarray | None  # missing, or not a number

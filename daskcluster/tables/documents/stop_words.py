@@ -29,7 +29,8 @@ def find_stop_words(terms: pa.Array, documents: np.ndarray) -> StopWords:
     places = pc.index_in(words, terms.cast(words.type))
     present = to_numpy(places.is_valid())
     places, members = to_numpy(places)[present], lists.toarray()[:, present] > 0
-    mask, languages = np.zeros(len(terms), bool), []
+    mask = np.zeros(len(terms), bool)
+    languages: list[str] = []
     while True:
         counts = np.where(mask[places], 0, documents[places])
         covered = (members @ counts) * (members @ np.sign(counts) >= _LEAST_WORDS)

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from daskcluster.tables.arrow import plain_array, to_numpy
+from daskcluster.tables.arrow import list_ends, plain_array, to_numpy
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -62,7 +62,5 @@ def _tallied(lists: pa.Array) -> TermCounts:
     from scipy.sparse import csr_array
 
     encoded = lists.flatten().cast(pa.large_string()).dictionary_encode()
-    lengths = np.where(to_numpy(lists.is_valid()), to_numpy(pc.list_value_length(lists)), 0)
-    ends = np.concatenate([[0], np.cumsum(lengths)])
-    entries = np.ones(ends[-1], np.int32), to_numpy(encoded.indices), ends.astype(np.int32)
+    entries = np.ones(len(encoded), np.int32), to_numpy(encoded.indices), list_ends(lists)
     return TermCounts(encoded.dictionary, csr_array(entries, (len(lists), len(encoded.dictionary))))

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from daskcluster.errors import InputError
-from daskcluster.tables.arrow import is_vector
+from daskcluster.tables.arrow import from_strings, is_vector
 from daskcluster.tables.features import defaults
 from daskcluster.tables.features.checks import check_cells, check_schema
 from daskcluster.tables.features.encoding import Features
@@ -17,10 +17,11 @@ from daskcluster.tables.features.questions import Questions
 from daskcluster.tables.features.recognition import is_zero_or_one, needs_words_counted, recognize
 from daskcluster.tables.features.request import Request
 from daskcluster.tables.features.scaling import measured
+from daskcluster.tables.features.text_choice import choose_text
 from daskcluster.tables.passes.dataset import Dataset, assemble
 from daskcluster.tables.passes.scan import TableFacts, scan_table
 from daskcluster.tables.sources.table import Table
-from daskcluster.wording import mention
+from daskcluster.wording import listing, mention
 
 # Quantiles take memory per dimension, so vectors and wide tables get coarser ones.
 _BINS, _WIDE_BINS, _WIDE_COLUMNS = 8192, 512, 256
@@ -36,7 +37,12 @@ def choose_features(
 
     `default_scale` is for separate columns, where neither the options nor that result give one.
     """
-    request = Request.of(options or FeatureOptions(), table.schema.names, previous, default_scale)
+    options = options or FeatureOptions()
+    if options.text:
+        return choose_text(table, options.text, options)
+    if previous and previous.text:  # Other columns are asked for, and words have nothing to pass on to them.
+        previous = None
+    request = Request.of(options, table.schema.names, previous, default_scale)
     for name in filter(None, [*request.named, request.weight_column]):
         check_schema(table, name, "number" if name == request.weight_column else None)
     left_out = request.unnamed or defaults.unfit_by_name_or_type(table)
@@ -48,6 +54,8 @@ def choose_features(
     questions, facts, unfit = _scan(table, request, candidates)
     left_out |= unfit
     chosen = [name for name in candidates if name not in left_out]
+    if not chosen:
+        _refuse_free_text([name for name in candidates if defaults.is_free_text(facts.profiles[name])])
     _require_some(table, chosen, left_out)
     request.require_importance_among(chosen)
     by_column = {
@@ -79,7 +87,7 @@ def apply_features(table: Table, features: Features) -> Dataset:
     own = features.own_names(table.schema.names)
     used = [feature.renamed(own) for feature in features.used]
     for name in columns:
-        check_schema(table, name)
+        check_schema(table, name, features.text.kind if features.text else None)
     questions = Questions(
         columns,
         weight_column,
@@ -88,6 +96,8 @@ def apply_features(table: Table, features: Features) -> Dataset:
         verbatim=frozenset(each.column for each in used if each.reads_words),
         if_words=frozenset(each.column for each in used if isinstance(each, Flag)),
         coordinates=next((each for each in used if isinstance(each, Coordinates)), None),
+        documents=columns[0] if features.text else None,
+        only_terms=from_strings([]),
     )
     facts = scan_table(table, questions)
     for feature in used:
@@ -163,6 +173,14 @@ def _require_some(table: Table, columns: Sequence[str], left_out: Mapping[str, s
             f"The input has no column to cluster. Left out: {reasons}. Name the columns to use with "
             f"{mention('columns')}; if they are not the table's own, see {mention('separator')} and "
             f"{mention('header_row')}."
+        )
+
+
+def _refuse_free_text(columns: Sequence[str]) -> None:
+    if columns:
+        raise InputError(
+            f"The input has no numbers or categories to cluster, but it has text in {listing(columns, 5)}. "
+            f"To cluster documents by their words, pass {mention('text', columns[0])}."
         )
 
 

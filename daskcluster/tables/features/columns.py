@@ -8,9 +8,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from daskcluster.tables.arrow import is_text, is_vector, plain_array, value_type
+from daskcluster.tables.arrow import from_numpy, is_text, is_vector, plain_array, to_numpy, value_type
 from daskcluster.tables.cells import reading
 from daskcluster.tables.cells.problems import Cell, first_cell
+from daskcluster.tables.documents.cells import as_counts
+from daskcluster.tables.documents.tally import TermTally
 from daskcluster.tables.features.statistics import Distribution
 
 MAX_CATEGORIES = 500
@@ -55,6 +57,7 @@ class ColumnProfile:
     categorized: int = 0  # rows that `categories` and `no_category` cover
     # The weight of each spelling; None once there are too many.
     categories: Counter[str] | None = field(default_factory=Counter)
+    terms: TermTally | None = None  # if the column is read as documents
 
     @property
     def is_text(self) -> bool:
@@ -79,6 +82,7 @@ class ColumnProfile:
         self.whole &= other.whole
         self.codes |= other.codes
         self.units |= other.units
+        self.terms = self.terms + other.terms if self.terms and other.terms else self.terms or other.terms
         if self.categories is not None and other.categories is not None:
             self.categories.update(other.categories)
         if other.categories is None or len(self.categories or ()) > MAX_CATEGORIES:
@@ -170,6 +174,19 @@ def _extreme(values: np.ndarray, value: float, sign: int) -> Extreme:
 
 def _has_leading_zeros(text: pa.Array) -> bool:
     return bool(pc.match_substring_regex(text, r"^0\d{2,}$").true_count)
+
+
+def profile_documents(
+    counted: pa.Array, written: pa.ChunkedArray, weights: np.ndarray | None, only: pa.Array | None
+) -> ColumnProfile:
+    """A document counts once, whatever its weight, unless that is 0. See `TermTally.of` for `only`."""
+    profile = ColumnProfile(missing=counted.null_count)
+    if profile.missing:
+        profile.problems["missing"] = first_cell(written, to_numpy(counted.is_null()))
+    if weights is not None and not weights.all():
+        counted = counted.filter(from_numpy(weights > 0))
+    profile.terms = TermTally.of(as_counts(counted), only)
+    return profile
 
 
 def profile_categories(

@@ -115,6 +115,12 @@ def is_category(profile: ColumnProfile) -> bool:
     return 0 < len(words) <= most and not dates
 
 
+def is_free_text(profile: ColumnProfile) -> bool:
+    """Whether a text column, counted in full, has many values, or values of several words."""
+    cells = profile.categories or [profile.problems["word"].value] if profile.is_text else []
+    return profile.is_text and (profile.categories is None or any(" " in cell for cell in cells))
+
+
 def describable(table: Table, features: Features) -> list[str]:
     """The columns that were not clustered on, but can tell what a cluster's rows are like."""
     columns, weight_column = features.find(table.schema.names)

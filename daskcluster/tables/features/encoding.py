@@ -3,30 +3,48 @@
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import asdict, dataclass, fields
 from functools import reduce
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, cast
 
 import numpy as np
 import pyarrow as pa
 
+from daskcluster.engine.inputs.sparse import as_csr
 from daskcluster.kernels.tabular import scale_into_rows
 from daskcluster.storage.model_file import Record, require
 from daskcluster.tables.cells import reading
 from daskcluster.tables.cells.problems import BadCell, first_cell
 from daskcluster.tables.features.columns import ColumnProfile
-from daskcluster.tables.features.kinds import KINDS, Feature, check_type
+from daskcluster.tables.features.kinds import (
+    Category,
+    Coordinates,
+    Feature,
+    Flag,
+    Number,
+    Ordinal,
+    Vector,
+    check_type,
+)
 from daskcluster.tables.features.markers import Markers
 from daskcluster.tables.features.options import Missing, Scale
+from daskcluster.tables.features.text import Text
 from daskcluster.tables.names import find_columns, match_columns
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 # Columns are turned into rows a tile at a time, which stays in the processor's cache.
 _TILE_VALUES = 2**17
+_INDEX_BYTES = 4
 _PER_DIMENSION = ("center", "spread", "mean")
+_KINDS: Mapping[str, type[Feature]] = {
+    each.kind: each for each in (Number, Flag, Ordinal, Category, Vector, Coordinates, Text)
+}
 
 
 class FeatureRows(NamedTuple):
     """The features of the rows that `kept` marks, or of all rows if it is None."""
 
-    values: np.ndarray
+    values: np.ndarray  # or a CSR array, if the features are sparse
     weights: np.ndarray | None
     kept: np.ndarray | None
 
@@ -48,7 +66,8 @@ class Features:
     @property
     def numeric_columns(self) -> list[str]:
         """Those whose cells are read as numbers or vectors, the weights among them."""
-        numeric = [column for feature in self.used if not feature.reads_words for column in feature.columns]
+        used = () if self.text else self.used
+        numeric = [column for feature in used if not feature.reads_words for column in feature.columns]
         return [*numeric, *filter(None, [self.weight_column])]
 
     @property
@@ -60,8 +79,22 @@ class Features:
         return sum(feature.width for feature in self.used)
 
     @property
+    def text(self) -> Text | None:
+        """The documents, which are the only feature if they are one."""
+        return self.used[0] if isinstance(self.used[0], Text) else None
+
+    @property
+    def sparse(self) -> bool:
+        return any(feature.stored for feature in self.used)
+
+    @property
+    def stored(self) -> int:
+        """About how many numbers a row holds."""
+        return sum(feature.stored or feature.width for feature in self.used)
+
+    @property
     def row_bytes(self) -> int:
-        return self.n_features * self.dtype.itemsize
+        return self.stored * (self.dtype.itemsize + _INDEX_BYTES * self.sparse)
 
     def find(self, names: Sequence[str]) -> tuple[list[str], str | None]:
         """Among `names`: each of `columns`, and the column of weights, which new rows need not have."""
@@ -91,6 +124,8 @@ class Features:
 
     def may_drop(self, with_gaps: Collection[str]) -> bool:
         """Whether a row may get no label, if only these of our columns have missing values."""
+        if self.text:  # A document may have words, but none of the vocabulary.
+            return True
         if self.missing == "drop":
             return bool(with_gaps)
         return all(any(column in with_gaps for column in feature.columns) for feature in self.used)
@@ -102,12 +137,15 @@ class Features:
     def transform(self, rows: pa.Table, room: np.ndarray | None = None) -> FeatureRows:
         """Raw rows as features. Columns are found by name, and the others are ignored.
 
-        If all rows get a label and fit into `room`, the values are written at its start.
+        If all rows get a label and fit into `room`, dense values are written at its start.
         """
         read, weights, kept = self._read(rows)
-        if room is None or kept is not None or len(room) < rows.num_rows:
-            room = np.empty((rows.num_rows, self.n_features), self.dtype)
-        self._assemble(read, values := room[: rows.num_rows])
+        if self.sparse:
+            values = self._assemble_sparse(read, rows.num_rows)
+        else:
+            if room is None or kept is not None or len(room) < rows.num_rows:
+                room = np.empty((rows.num_rows, self.n_features), self.dtype)
+            self._assemble(read, values := room[: rows.num_rows])
         if kept is None:
             return FeatureRows(values, weights, None)
         return FeatureRows(values[kept], None if weights is None else weights[kept], kept)
@@ -129,6 +167,8 @@ class Features:
             # Filling would make up the whole of a row that has no value at all.
             empty = reduce(np.logical_and, (mask if mask.ndim == 1 else mask.all(axis=1) for mask in masks))
             dropped = reading.either(dropped, np.asarray(empty))
+        if self.text:
+            dropped = reading.either(dropped, cast("csr_array", read[0].values).count_nonzero(axis=1) == 0)
         weights = None
         if weight_column is not None:
             markers = self.na_values.of(self.weight_column or "")
@@ -152,6 +192,19 @@ class Features:
                 place[:, : rows.stop - rows.start] = feature.filled(numbers, rows).T
             scale_into_rows(tile, centers, divisors, values[rows])
 
+    def _assemble_sparse(self, read: list[reading.Numbers], n_rows: int) -> "csr_array":
+        from scipy.sparse import csr_array, hstack
+
+        blocks = []
+        for feature, numbers in zip(self.used, read, strict=True):
+            if feature.stored:
+                blocks.append(block := csr_array(numbers.values))
+                block.data = block.data / feature.divisors[0]  # its dimensions share a scale
+            else:
+                scaled = feature.scale(numbers, slice(None)).reshape(n_rows, feature.width)
+                blocks.append(csr_array(scaled.astype(self.dtype)))
+        return as_csr(hstack(blocks, format="csr") if len(blocks) > 1 else blocks[0], self.dtype)
+
     def to_record(self) -> Record:
         """What each dimension has is stored as one array for all features."""
         arrays = {
@@ -172,7 +225,7 @@ class Features:
             own: Record = {
                 name: tuple(value) if isinstance(value, list) else value for name, value in stored.items()
             }
-            kind, stop = KINDS[own.pop("kind")], start + own.pop("width")
+            kind, stop = _KINDS[own.pop("kind")], start + own.pop("width")
             own |= {name: tuple(record[name][start:stop].tolist()) for name in _PER_DIMENSION}
             used.append(feature := kind(**own))
             require(len(feature.names) == stop - start and feature.importance > 0)

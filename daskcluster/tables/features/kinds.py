@@ -1,5 +1,6 @@
 """The kinds of feature: how each turns its column into numbers, and scales them."""
 
+import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -45,6 +46,8 @@ class Feature:
     importance: float = 1.0
     # Not 0 only for integers too wide for a float, which are counted from one of their own.
     origin: int = 0
+    # Not 0 only if it is read as sparse rows, whose center is 0: about how many non-zeros each has.
+    stored: int = 0
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -59,12 +62,17 @@ class Feature:
         """One for each dimension."""
         return [self.column]
 
-    @property
+    @cached_property
     def divisors(self) -> np.ndarray:
         return np.array(self.spread) / self.importance
 
     def renamed(self, names: Mapping[str, str]) -> Self:
         return replace(self, column=names[self.column])
+
+    def unscaled(self, width: int, stored: float) -> Self:
+        """As sparse rows that are used as they are, with this many non-zeros on average."""
+        zeros, ones = (0.0,) * width, (1.0,) * width
+        return replace(self, center=zeros, spread=ones, mean=zeros, stored=max(1, math.ceil(stored)))
 
     def read(self, cells: Mapping[str, pa.ChunkedArray], markers: Markers) -> reading.Numbers:
         """The unscaled numbers: one per row, or a row of them if there are several dimensions."""
@@ -315,11 +323,6 @@ class Coordinates(Feature):
         return globe.to_degrees(values)
 
 
-KINDS: Mapping[str, type[Feature]] = {
-    each.kind: each for each in (Number, Flag, Ordinal, Category, Vector, Coordinates)
-}
-
-
 def compress(values: np.ndarray, knee: float) -> np.ndarray:
     """Nearly a straight line up to the knee, and a logarithm beyond it, on both sides of 0."""
     with np.errstate(over="ignore", invalid="ignore"):  # Nulls hide arbitrary bits.
@@ -343,6 +346,8 @@ def unit_key(unit: str) -> str:
 
 def check_type(column: str, kind: str, arrow_type: pa.DataType) -> None:
     own = value_type(arrow_type)
+    if kind == "text" and not (pa.types.is_null(own) or is_text(own)):
+        raise InputError(f"Column {column!r} holds {own}, but {mention('text')} needs a column of text.")
     if not (pa.types.is_null(own) or (is_vector(own) if kind == "vector" else is_scalar(own))):
         needed = kind if kind in ("vector", "category") else "number"
         raise InputError(

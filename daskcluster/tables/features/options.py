@@ -6,8 +6,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
+from daskcluster.options import parsers
 from daskcluster.options.declaration import Options, choice, option
-from daskcluster.options.parsers import amount, named_values, names, text, texts
+from daskcluster.options.parsers import amount, named_values, names, texts
 
 Scale = Literal["auto", "standard", "robust", "none"]
 Missing = Literal["mean", "drop", "error"]
@@ -74,10 +75,16 @@ class FeatureOptions(Options):
     coordinates: tuple[str, ...] = option(
         (), _two_names, "LAT,LON", "Two columns of degrees, measured as places on the globe."
     )
+    text: str | None = option(
+        None, parsers.text, "COLUMN", "Cluster documents by their words (TF-IDF, cosine)."
+    )
+    stop_words: tuple[str, ...] | None = option(
+        None, names, "A,B", "Words of the documents to ignore, besides those such as 'the' and 'of'."
+    )
     importance: tuple[tuple[str, float], ...] = option(
         (), _factors, "A=2,...", "Multiply these features after scaling."
     )
-    weight_column: str | None = option(None, text, "NAME", "The column of row weights.")
+    weight_column: str | None = option(None, parsers.text, "NAME", "The column of row weights.")
     # None rather than auto, so that a fit which follows a previous result can tell that nothing was said.
     scale: Scale | None = choice(
         None,

@@ -9,7 +9,8 @@ from daskcluster.tables.features.columns import ColumnProfile
 from daskcluster.tables.features.defaults import PLAIN_TEXT
 from daskcluster.tables.features.encoding import Features
 from daskcluster.tables.features.kinds import Category, Coordinates, Feature, Flag, Ordinal
-from daskcluster.wording import listing, mention
+from daskcluster.tables.features.text import Text
+from daskcluster.wording import counted, listing, mention
 
 _MOST_REASONS = 12
 _MOST_COLUMNS = 8
@@ -35,6 +36,8 @@ def preparation(features: Features) -> list[str]:
         ]
         more = sum(map(len, list(by_reason.values())[_MOST_REASONS:]))
         sentences.append(f"Left out: {'; '.join(shown)}{f'; and {more:,} more' if more else ''}.")
+    if features.text:
+        return sentences + _text_sentences(features.text)
     by_treatment: dict[tuple[str, str], list[str]] = defaultdict(list)
     by_importance: dict[float, list[str]] = defaultdict(list)
     by_scaling = defaultdict(list)
@@ -54,6 +57,14 @@ def preparation(features: Features) -> list[str]:
         factors = [f"{listing(columns)} by {factor:g}" for factor, columns in by_importance.items()]
         sentences.append(f"Multiplied after scaling: {'; '.join(factors)}.")
     return sentences
+
+
+def _text_sentences(text: Text) -> list[str]:
+    ignored = f" and the stop words of {' and '.join(text.languages)}" if text.languages else ""
+    return [
+        f"Each document is the TF-IDF weights of its words, scaled to length 1. The vocabulary has "
+        f"{counted(text.width, 'word')}; it leaves out the rarest and the commonest{ignored}."
+    ]
 
 
 def _treatment(feature: Feature) -> tuple[str, str] | None:

@@ -7,9 +7,15 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 
-from daskcluster.tables.arrow import is_vector
+from daskcluster.tables.arrow import is_vector, plain_array
 from daskcluster.tables.cells.problems import BadCell
-from daskcluster.tables.features.columns import ColumnProfile, measure, profile_categories, profile_numbers
+from daskcluster.tables.features.columns import (
+    ColumnProfile,
+    measure,
+    profile_categories,
+    profile_documents,
+    profile_numbers,
+)
 from daskcluster.tables.features.encoding import Features, read_weights
 from daskcluster.tables.features.kinds import Coordinates
 from daskcluster.tables.features.markers import Markers
@@ -30,6 +36,8 @@ class Questions:
     histogram_bins: int = 0
     rounded_counts: bool = False
     only_kept_by: Features | None = None  # if given, the rows that it leaves out weigh nothing
+    documents: str | None = None  # the column whose terms are counted
+    only_terms: pa.Array | None = None  # if given, no others are
 
     @property
     def read(self) -> list[str]:
@@ -37,7 +45,7 @@ class Questions:
 
 
 def profile_batch(rows: pa.Table, as_written: pa.Table, questions: Questions) -> dict[str, ColumnProfile]:
-    """`rows` has the text of `as_written` parsed where it holds numbers.
+    """`rows` has the text of `as_written` parsed where it holds numbers, and its documents counted.
 
     A bad cell is noted, not raised, as its row's number in its file is known only after the pass.
     """
@@ -45,6 +53,10 @@ def profile_batch(rows: pa.Table, as_written: pa.Table, questions: Questions) ->
     profiles: dict[str, ColumnProfile] = {}
     weights = _weights(rows, questions, profiles)
     for name in questions.columns:
+        if name == questions.documents:
+            counted = plain_array(rows[name])
+            profiles[name] = profile_documents(counted, as_written[name], weights, questions.only_terms)
+            continue
         rounded = questions.rounded_counts and not is_vector(rows[name].type)
         summarize = partial(Distribution.of, bins=questions.histogram_bins, rounded=rounded)
         profiles[name] = profile = profile_numbers(rows[name], weights, markers.of(name), summarize)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from daskcluster.engine.blocks.making import stack
 from daskcluster.engine.scheduling import compute
 from daskcluster.errors import InputError
 from daskcluster.tables.arrow import plain_array
@@ -39,7 +40,8 @@ class Reading:
 
     def parsed(self, rows: pa.Table, known: Mapping[str, pa.Array] | None = None) -> pa.Table:
         """The rows with their text read as numbers and vectors. `known` columns have been read already."""
-        columns = {name: column for name, column in (known or {}).items() if name in self.notations}
+        read = {*self.notations, *(self.features.find(rows.column_names)[0] if self.features.text else ())}
+        columns = {name: column for name, column in (known or {}).items() if name in read}
         markers = self.features.markers_for(rows.column_names)
         for name in set(rows.column_names).intersection(self.notations).difference(columns):
             notation = self.notations[name]
@@ -110,6 +112,8 @@ def read_chunk(
     begin: int, end: int, length: int, part: Part, schema: pa.Schema, reading: Reading
 ) -> tuple[np.ndarray, np.ndarray | None]:
     features = reading.features
+    if features.sparse:
+        return _read_sparse_chunk(begin, end, length, part, schema, reading)
     values = np.empty((length, features.n_features), features.dtype)
     weights = np.empty(length) if len(schema) > len(features.columns) else None
     start = 0
@@ -124,6 +128,17 @@ def read_chunk(
     if start != length:
         raise changed(part.pieces[0].file.name)
     return values, weights
+
+
+def _read_sparse_chunk(
+    begin: int, end: int, length: int, part: Part, schema: pa.Schema, reading: Reading
+) -> tuple[np.ndarray, np.ndarray | None]:
+    blocks = [reading.features.transform(parsed) for _, parsed in _slices(part, begin, end, schema, reading)]
+    values = stack([block.values for block in blocks])
+    if values.shape[0] != length:
+        raise changed(part.pieces[0].file.name)
+    weights = [block.weights for block in blocks if block.weights is not None]
+    return values, np.concatenate(weights) if weights else None
 
 
 def count_fitted(

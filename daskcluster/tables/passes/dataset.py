@@ -65,13 +65,16 @@ class Dataset:
         calls = [(part, partial(read_chunk, start, stop, length)) for (part, start, stop), length in chunks]
         reads = over_parts("read", calls, schema, self.reading)
         lengths = [length for _, length in chunks]
+        n_stored = sum(lengths) * features.stored if features.sparse else None
         return ScannedSource(
-            reads, features.n_features, features.dtype, lengths, features.names, presample=self.presample
+            reads, features.n_features, features.dtype, lengths, features.names, n_stored, self.presample
         )
 
 
 def assemble(table: Table, features: Features, scan: TableFacts) -> Dataset:
     lengths, fitted = tuple(extent.rows for extent in scan.extents), _fitted_lengths(table, features, scan)
+    if not sum(fitted) and features.text:
+        raise InputError(f"No row of {listing(features.columns)} has a word that the model knows.")
     if not sum(fitted) and features.missing != "drop":
         raise InputError(f"No row has a value in {listing(features.columns)}. Check the input.")
     if not sum(fitted):
@@ -85,13 +88,14 @@ def assemble(table: Table, features: Features, scan: TableFacts) -> Dataset:
     notes += cell_notes(features, scan.profiles, left_out)
     if left_out:
         why = "a missing value" if features.missing == "drop" else "no value in any feature"
+        why = "a missing value or no word of the vocabulary" if features.text else why
         notes.append(f"Left out {counted(left_out, 'row')} with {why}; such rows get no label.")
     number_types = {
         name: kind
         for name, facts in scan.text.items()
         if table.untyped and (kind := facts.stored_type(only_copied=name not in numeric))
     }
-    missing = features.gaps(scan.profiles)
+    missing = dict.fromkeys(features.columns, left_out) if features.text else features.gaps(scan.profiles)
     plain = frozenset(
         name
         for name, facts in scan.text.items()

@@ -13,6 +13,7 @@ from daskcluster.tables.arrow import value_type
 from daskcluster.tables.cells.notation import Decision, Habits, Notation
 from daskcluster.tables.cells.parsing import VECTOR_TYPE
 from daskcluster.tables.cells.problems import BadCell, Cell
+from daskcluster.tables.documents.cells import counted_cells
 from daskcluster.tables.features.columns import ColumnProfile
 from daskcluster.tables.features.questions import Questions, profile_batch
 from daskcluster.tables.passes.keeping import Allowance, Keeper, compute_keeping
@@ -93,7 +94,7 @@ def scan_table(table: Table, questions: Questions) -> TableFacts:
     """Answer the questions in one pass; in two if the whole input shows that a batch was misread."""
     # In a text file, any column may show the decimal mark, or hold numbers to be stored as such.
     examined = table.schema if table.untyped else table.select(questions.read)
-    text = [name for name in text_names(examined) if name not in questions.verbatim]
+    text = [name for name in text_names(examined) if name not in {*questions.verbatim, questions.documents}]
     allowance = Allowance.of(table)
     draw = None if allowance or table.in_memory or questions.weight_column else Draw.of(table)
     plan = _Plan(table.schema if allowance else examined, questions, table.habits, text, allowance, draw)
@@ -125,6 +126,9 @@ def _scan_part(number: int, part: Part, plan: _Plan) -> tuple[TableFacts, Part |
     wanted = frozenset(questions.columns)
     for batch in part.read(plan.schema, scan.skipped):
         text = read_text(batch.rows, plan.text, plan.habits, questions.markers.of, wanted, plan.notations)
+        if name := questions.documents:
+            cells = pa.chunked_array([batch.parsed[name]]) if name in batch.parsed else batch.rows[name]
+            text.parsed[name] = counted_cells(cells, questions.markers.of(name))
         profiles = profile_batch(with_columns(batch.rows, text.parsed), batch.rows, questions)
         facts = TableFacts(batch.rows.num_rows, profiles, origins=list(batch.origins))
         if plan.draw:
