@@ -22,6 +22,7 @@ _BOOTSTRAP_SHARE = 1 - 1 / math.e  # of the rows are in a bootstrap sample, whos
 # A resample aims for this many rows. Fewer are quicker, and make clusters look less stable than they are.
 _ROWS, _ROWS_PER_CLUSTER = 4096, 64
 _MOST_WORK = 2**25  # of one fit, in rows x features x clusters; all resamples then take about a second
+_MOST_CENTER_VALUES = 2**21  # of one fit; only sparse rows can reach it within that work
 _FEWEST_ROWS_PER_CLUSTER = 8  # below this, a cut-down resample would show only its own size
 _MOST_LEAVES, _LEAVES_PER_CLUSTER = 500, 4  # a tree's time grows with the square of its leaves
 # Settings that would start from the answer, depend on the clock, or let the number of clusters vary.
@@ -35,10 +36,12 @@ def cluster_stability(
 
     NaN marks a cluster that the sample lacks, and all clusters if they are too many to judge quickly.
     """
+    if not isinstance(values, np.ndarray):  # centers are dense, so each column costs, whether used or not
+        values = values[:, np.unique(np.append(values.indices, 0))]
     sample, k = as_block(values, weights, fit.model.geometry), fit.model.n_clusters
     rows, random = np.flatnonzero(sample.row_weights), np.random.default_rng(settings.seed)
     size = _resample_size(len(rows), sample.width, k, is_whole=len(sample) >= fit.sizes.sum())
-    if not size:
+    if not size or k * sample.n_features > _MOST_CENTER_VALUES:
         return np.full(k, np.nan)
     draws = [
         (np.sort(random.choice(rows, size, replace=False)), int(random.integers(2**31)))

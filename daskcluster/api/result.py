@@ -119,6 +119,6 @@ def _is_fitted(reading: Reading, partition: pd.DataFrame) -> np.ndarray:
 def _label(reading: Reading, label: Labeller, partition: pd.DataFrame, start: int) -> np.ndarray:
     values, _, kept = _features(reading, partition)
     ids = np.full(len(partition), NO_CLUSTER, np.int32)
-    if len(values):
+    if values.shape[0]:
         ids[slice(None) if kept is None else kept] = label(values, start)[0]
     return ids

@@ -4,7 +4,9 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from rich import box
+from rich.console import Group
 from rich.table import Table
+from rich.text import Text
 
 from daskcluster.wording import number, printable
 
@@ -21,6 +23,7 @@ _NOTABLE_SHIFT = 0.1  # between two clusters' means, as a part of the widest ran
 
 def cluster_table(summary: "Summary") -> Table:
     clusters, stability = summary["clusters"], summary.get("stability", {})
+    stability = stability if any(each is not None for each in stability.values()) else {}
     table = Table(box=box.SIMPLE_HEAD)
     if len(clusters) > SHOWN_CLUSTERS:
         table.caption = f"The largest {SHOWN_CLUSTERS} of {len(clusters):,} clusters"
@@ -36,9 +39,13 @@ def cluster_table(summary: "Summary") -> Table:
     columns = {heading: cells for heading, cells in columns.items() if cells}
     for heading in columns:
         table.add_column(heading, justify="left" if heading == "cluster" else "right", no_wrap=True)
-    table.add_column("what sets it apart")
+    table.add_column("telling terms, and a typical document" if "terms" in summary else "what sets it apart")
     for *cells, cluster in zip(*columns.values(), clusters, strict=True):
-        table.add_row(*map(printable, [*cells, cluster["traits"]]))
+        documents = [
+            Text(printable(f'"{document}"'), "dim", no_wrap=True, overflow="ellipsis")
+            for document in cluster.get("typical", [])[:1]
+        ]
+        table.add_row(*map(printable, cells), Group(Text(printable(cluster["traits"])), *documents))
     return table
 
 

@@ -1,34 +1,20 @@
 """What a result remembers of its clusters, so that a later run can be compared with it."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from daskcluster.drift.coverage import Coverage
+from daskcluster.drift.distances import MANY_CENTERS, closest_centers
 from daskcluster.drift.regions import Regions
+from daskcluster.drift.values import Values
 from daskcluster.profiles.digest import Digest
+from daskcluster.profiles.matrices import Matrix, lengths, row_of_entries, scattered
 from daskcluster.profiles.space import Space
 from daskcluster.storage.model_file import Record, require
 
-PAIRS_PER_BLOCK = 1 << 20
 _PER_CLUSTER = ("ids", "sizes", "centers", "radii")
-
-
-def closest_centers(points: np.ndarray, centers: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """Each point's `count` nearest centers and the distances to them, nearest first."""
-    # The dot-product form of the distance is accurate only near the origin.
-    origin = np.median(centers, axis=0)
-    points, centers = points - origin, centers - origin
-    half_squares = np.einsum("ij,ij->i", centers, centers) / 2
-    found = np.empty((len(points), count), np.int64)
-    step = max(PAIRS_PER_BLOCK // len(centers), 1)
-    for start in range(0, len(points), step):
-        scores = points[start : start + step] @ centers.T
-        scores -= half_squares
-        for rank in range(count):
-            found[start : start + step, rank] = best = scores.argmax(axis=1)
-            scores[np.arange(len(best)), best] = -np.inf
-    return found, np.column_stack([np.linalg.norm(points - centers[rank], axis=1) for rank in found.T])
 
 
 def radii(digest: Digest) -> np.ndarray:
@@ -40,19 +26,31 @@ def _lengths(distances: np.ndarray, metric: str) -> np.ndarray:
     return np.sqrt(2 * np.maximum(distances, 0)) if metric == "cosine" else distances
 
 
-def _as_if_new(
-    points: np.ndarray, weights: np.ndarray, centers: np.ndarray, cluster_weights: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
+def with_direction(points: Matrix, weights: np.ndarray, metric: str) -> np.ndarray:
+    """The weights, but under the cosine metric 0 for a point of length 0, which is near to no center."""
+    return weights * (lengths(points) > 0) if metric == "cosine" else weights
+
+
+def _as_if_new(points: Matrix, centers: Matrix, digest: Digest) -> tuple[np.ndarray, np.ndarray]:
     """Each row's nearest center and its distance, had the row not pulled that center towards itself.
 
     Tomorrow's rows get no such favour. Without this, small clusters would always seem to lose rows.
     """
-    labels, distances = closest_centers(points, centers, min(2, len(centers)))
-    total = cluster_weights[labels[:, 0]]
-    others = total - weights
-    alone = others <= 1e-9 * total
-    distances[:, 0] = np.where(alone, np.inf, distances[:, 0] * total / np.where(alone, 1, others))
-    best = np.arange(len(points)), distances.argmin(axis=1)
+    if len(digest.sizes) > MANY_CENTERS:  # regions then have too few sampled rows for that to show
+        return digest.sample.labels, _lengths(digest.sample.distances, digest.metric)
+    labels, distances = closest_centers(points, centers, min(2, len(digest.sizes)))
+    own, weights = labels[:, 0], digest.sample.weights
+    total = digest.weights[own]
+    alone = total - weights <= 1e-9 * total
+    if digest.metric == "cosine":
+        # A center is the direction of its rows' sum, whose length is the sum of their cosines.
+        length, cosines = total * (1 - digest.spreads[own]), 1 - distances[:, 0] ** 2 / 2
+        rest = np.sqrt(np.maximum(length**2 - 2 * weights * length * cosines + weights**2, 0))
+        without = _lengths(1 - (length * cosines - weights) / np.where(rest > 0, rest, np.inf), "cosine")
+    else:
+        without = distances[:, 0] * total / np.where(alone, 1, total - weights)
+    distances[:, 0] = np.where(alone, np.inf, without)
+    best = np.arange(len(labels)), distances.argmin(axis=1)
     return labels[best], np.nan_to_num(distances[best], posinf=0)
 
 
@@ -63,17 +61,18 @@ class Baseline:
     space: Space
     ids: np.ndarray
     sizes: np.ndarray
-    centers: np.ndarray
+    centers: Matrix
     radii: np.ndarray
     reach: float  # The distance of the row farthest from its center.
     regions: Regions  # Of the sampled rows that lie nearest to each center.
     coverage: Coverage
+    values: Values | None = None  # Format 1 lacks them.
 
     @classmethod
     def of(cls, digest: Digest, space: Space, ids: np.ndarray, coverage: Coverage) -> "Baseline":
         centers = space.to_input(digest.means)
         anchors, points = space.to_points(centers), space.to_points(space.to_input(digest.sample.cells))
-        labels, distances = _as_if_new(points, digest.sample.weights, anchors, digest.weights)
+        labels, distances = _as_if_new(points, anchors, digest)
         farthest = _lengths(digest.farthest.distances, space.metric)
         return cls(
             space,
@@ -82,38 +81,67 @@ class Baseline:
             centers,
             radii(digest),
             float(max(farthest.max(initial=0), distances.max(initial=0))),
-            Regions.of(points, digest.sample.weights, labels, anchors),
+            Regions.of(points, with_direction(points, digest.sample.weights, space.metric), labels, anchors),
             coverage,
+            Values.of(digest.sample, space),
         )
 
-    @property
-    def points(self) -> np.ndarray:
+    @cached_property
+    def points(self) -> Matrix:
         return self.space.to_points(self.centers)
 
-    def locate(self, values: np.ndarray, space: Space) -> np.ndarray:
+    def locate(self, values: Matrix, space: Space) -> Matrix:
         """Place another run's rows, given in the input's units, among this baseline's points."""
         return self.space.to_points(self.space.adopt(values, space))
 
     def shared_features(self, space: Space) -> np.ndarray:
-        """Which of this baseline's features another run has too; a category that it lacks is 0."""
-        known = self.space.indicators | set(space.names)
-        return np.array([name in known for name in self.space.names])
+        """Which of this baseline's features another run has too; a category or term that it lacks is 0."""
+        return self.space.optional | (self.space.positions_in(space) >= 0)
+
+    def among_shared(self, points: Matrix, space: Space) -> Matrix:
+        """Points of this baseline, with only the features that another run has too."""
+        shared = self.shared_features(space)
+        return points if shared.all() else points[:, np.flatnonzero(shared)]
+
+    def stretch(self, space: Space) -> np.ndarray | None:
+        """The factors that take lengths along another run's features to this baseline's scaling."""
+        found = space.positions_in(self.space)
+        factors = space.scale / np.where(found >= 0, self.space.scale[found], np.inf)
+        return None if space.metric == "cosine" or (factors == 1).all() else factors
 
     def reordered(self, order: np.ndarray) -> "Baseline":
-        regions = Regions(**{name: array[order] for name, array in vars(self.regions).items()})
-        return replace(self, regions=regions, **{name: getattr(self, name)[order] for name in _PER_CLUSTER})
+        arrays = {name: getattr(self, name)[order] for name in _PER_CLUSTER}
+        return replace(self, regions=self.regions.reordered(order), **arrays)
 
     def to_record(self) -> Record:
         """All but the space, which follows from the features."""
-        return {name: getattr(self, name) for name in _PER_CLUSTER} | {
+        record = {name: getattr(self, name) for name in _PER_CLUSTER}
+        if not isinstance(centers := self.centers, np.ndarray):
+            rows = row_of_entries(centers).astype(np.int32)
+            record["centers"] = {"entries": centers.data, "rows": rows, "columns": centers.indices}
+        return record | {
             "reach": self.reach,
             "regions": vars(self.regions),
             "coverage": self.coverage._asdict(),
+            "values": self.values and self.values._asdict(),
         }
 
     @classmethod
     def from_record(cls, record: Record, space: Space) -> "Baseline":
-        arrays = {name: record[name] for name in _PER_CLUSTER}
-        require(len({len(array) for array in [*arrays.values(), *record["regions"].values()]}) == 1)
-        regions, coverage = Regions(**record["regions"]), Coverage(**record["coverage"])
-        return cls(space, **arrays, reach=record["reach"], regions=regions, coverage=coverage)
+        arrays, regions = (
+            {name: record[name] for name in _PER_CLUSTER},
+            Regions.from_record(record["regions"]),
+        )
+        if isinstance(arrays["centers"], dict):
+            arrays["centers"] = scattered(**arrays["centers"], shape=(len(arrays["ids"]), len(space.names)))
+        per_region = [array for array in vars(regions).values() if array is not regions.shifts]
+        require(len({array.shape[0] for array in [*arrays.values(), *per_region]}) == 1)
+        require(len(regions.shifts) == regions.judged.sum())
+        return cls(
+            space,
+            **arrays,
+            reach=record["reach"],
+            regions=regions,
+            coverage=Coverage(**record["coverage"]),
+            values=Values(**record["values"]) if record.get("values") else None,
+        )

@@ -4,8 +4,10 @@ from collections.abc import Collection, Iterator
 
 import numpy as np
 
-from daskcluster.drift.baseline import Baseline, closest_centers
+from daskcluster.drift.baseline import Baseline
+from daskcluster.drift.distances import closest_centers
 from daskcluster.errors import InputError
+from daskcluster.profiles.matrices import Matrix, to_dense, to_sparse
 from daskcluster.profiles.space import Space
 
 GAP_FRACTION = 0.75
@@ -21,7 +23,7 @@ def first_ids(sizes: np.ndarray, used: Collection[int] = ()) -> np.ndarray:
 
 def starting_centers(previous: Baseline, space: Space) -> np.ndarray:
     """The previous centers in today's scaled features, for a warm start."""
-    return space.to_points(space.adopt(previous.centers, previous.space))
+    return to_dense(space.to_points(space.adopt(previous.centers, previous.space)))
 
 
 def match_ids(
@@ -34,20 +36,20 @@ def match_ids(
     or three quarters of the way to its nearest neighbour if that is more. The others get ids above
     all of `used` and of the previous result's, by falling size.
     """
-    shared = previous.shared_features(space)
-    if not shared.any():
+    if not previous.shared_features(space).any():
         raise InputError(
             "The previous result has none of this run's features (its first is "
             f"{previous.space.names[0]!r}); use its columns, or run without a previous result."
         )
+    centers = to_sparse(centers) if space.sparse else centers
     if space.metric == "cosine":
         # A direction has no place in the input's units; this is the length of a standardized row.
         centers = centers * np.sqrt(centers.shape[1])
-    old = previous.points[:, shared]
-    new = previous.locate(space.to_input(centers), space)[:, shared]
+    old = previous.among_shared(previous.points, space)
+    new = previous.among_shared(previous.locate(space.to_input(centers), space), space)
 
-    ids = np.full(len(new), -1)
-    unclaimed = set(range(len(old)))
+    ids = np.full(new.shape[0], -1)
+    unclaimed = set(range(old.shape[0]))
     for cluster, ancestor in _close_pairs(new, old, _cutoffs(old, previous.radii)):
         if ids[cluster] < 0 and ancestor in unclaimed:
             ids[cluster] = previous.ids[ancestor]
@@ -57,15 +59,15 @@ def match_ids(
     return ids
 
 
-def _cutoffs(centers: np.ndarray, radii: np.ndarray) -> np.ndarray:
-    if len(centers) == 1:
+def _cutoffs(centers: Matrix, radii: np.ndarray) -> np.ndarray:
+    if len(radii) == 1:
         return np.array([np.inf])
     _, distances = closest_centers(centers, centers, 2)
     return np.maximum(radii, GAP_FRACTION * distances[:, 1])
 
 
-def _close_pairs(new: np.ndarray, old: np.ndarray, cutoffs: np.ndarray) -> Iterator[tuple[int, int]]:
-    ancestors, distances = closest_centers(new, old, min(CANDIDATES, len(old)))
+def _close_pairs(new: Matrix, old: Matrix, cutoffs: np.ndarray) -> Iterator[tuple[int, int]]:
+    ancestors, distances = closest_centers(new, old, min(CANDIDATES, len(cutoffs)))
     clusters, ranks = np.nonzero(distances <= cutoffs[ancestors])
     for pair in np.argsort(distances[clusters, ranks], kind="stable"):
         yield clusters[pair], ancestors[clusters[pair], ranks[pair]]

@@ -9,8 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from daskcluster.drift.baseline import Baseline, closest_centers, radii
+from daskcluster.drift.baseline import Baseline, radii, with_direction
 from daskcluster.drift.coverage import Coverage, coverage_changes
+from daskcluster.drift.distances import closest_centers
 from daskcluster.drift.records import ClusterDrift, Drift, Status
 from daskcluster.drift.regions import (
     FALSE_ALARMS,
@@ -21,7 +22,9 @@ from daskcluster.drift.regions import (
     changed_regions,
     differ,
 )
+from daskcluster.drift.values import value_changes
 from daskcluster.profiles.digest import Digest
+from daskcluster.profiles.matrices import lengths
 from daskcluster.profiles.space import Space
 
 BEYOND_REACH = 1.5
@@ -32,20 +35,22 @@ def measure_drift(
 ) -> Drift:
     """Compare today's labelled rows with a previous result: the `drift` entry of summary.json.
 
-    `ids` are those of the digest's clusters, whether from a refit or from the previous model itself.
+    `ids` are those of the digest's clusters, whether from a refit or from the previous model itself. The
+    digest must have been made with `previous.stretch(space)`.
     """
-    shared = previous.shared_features(space)
-    lost = [name for name, found in zip(previous.space.names, shared, strict=True) if not found]
-    centers = previous.locate(space.to_input(digest.means), space)[:, shared]
-    anchors, units = previous.points[:, shared], _units(previous)
+    lost = [previous.space.names[feature] for feature in np.flatnonzero(~previous.shared_features(space))]
+    centers = previous.among_shared(previous.locate(space.to_input(digest.means), space), space)
+    anchors, units = previous.among_shared(previous.points, space), _units(previous)
     homes, gaps = (column[:, 0] for column in closest_centers(centers, anchors, 1))
-    changed = np.zeros(len(anchors), bool) if lost else _changed_regions(previous, digest, space)
+    changed = np.zeros(len(units), bool) if lost else _changed_regions(previous, digest, space)
     # A group too small to show in the sample can still have been given a cluster.
     remote = _is_beyond(previous, gaps) & _are_many(previous, digest, digest.sizes)
 
     unmatched = {cluster: old for old, cluster in enumerate(previous.ids.tolist())}
     shares, previous_shares = digest.shares.tolist(), (previous.sizes / previous.sizes.sum()).tolist()
-    spreads, had_spread = _spreads_in(previous, digest, space), _has_spread(previous)
+    spreads = radii(digest) if space.metric == "cosine" else np.sqrt(digest.moments.variances)
+    ancestors = [unmatched.get(cluster, 0) for cluster in np.asarray(ids).tolist()]
+    movements, had_spread = lengths(centers - anchors[ancestors]) / units[ancestors], _has_spread(previous)
     entries = []
     for index, cluster in enumerate(np.asarray(ids).tolist()):
         old = unmatched.pop(cluster, None)
@@ -54,7 +59,7 @@ def measure_drift(
             continue
         movement = ratio = None
         if digest.weights[index] > 0:
-            movement = float(np.linalg.norm(centers[index] - anchors[old]) / units[old])
+            movement = float(movements[index])
             ratio = float(spreads[index] / previous.radii[old]) if had_spread[old] else None
         suspect = changed[old] or changed[homes[index]] or remote[index]
         entries.append(_entry(cluster, "kept", suspect, previous_shares[old], shares[index], movement, ratio))
@@ -63,11 +68,12 @@ def measure_drift(
     entries.sort(key=lambda entry: entry["cluster"])
 
     amounts = list(coverage_changes(previous.coverage, coverage))
+    values = value_changes(previous.values, digest.sample, space) if previous.values else []
     moved = bool(changed.any() or remote.any())
-    detected = bool(moved or lost or amounts)
+    detected = bool(moved or lost or amounts or values)
     return {
         "detected": detected,
-        "verdict": _verdict(entries, lost, amounts, moved)
+        "verdict": _verdict(entries, lost, amounts, values, moved)
         if detected
         else "No drift: any change is small, or within chance.",
         "new": [entry["cluster"] for entry in entries if entry["status"] == "new"],
@@ -77,8 +83,8 @@ def measure_drift(
 
 
 def _changed_regions(previous: Baseline, digest: Digest, space: Space) -> np.ndarray:
-    anchors, weights = previous.points, digest.sample.weights
-    points = previous.locate(space.to_input(digest.sample.cells), space)
+    anchors, points = previous.points, previous.locate(space.to_input(digest.sample.cells), space)
+    weights = with_direction(points, digest.sample.weights, previous.space.metric)
     labels, distances = (column[:, 0] for column in closest_centers(points, anchors, 1))
     changed = changed_regions(previous.regions, points, weights, labels, anchors, _units(previous))
     strangers = labels[_is_beyond(previous, distances) & (weights > 0)]
@@ -99,18 +105,9 @@ def _are_many(previous: Baseline, digest: Digest, count: Any) -> Any:
     return (count >= FEWEST_ROWS) & (todays_share**count < FALSE_ALARMS)
 
 
-def _spreads_in(previous: Baseline, digest: Digest, space: Space) -> np.ndarray:
-    """Today's spreads, measured with the previous scaling."""
-    if space.metric == "cosine":
-        return radii(digest)
-    scales = dict(zip(previous.space.names, previous.space.scale, strict=True))
-    ratios = space.scale / np.array([scales.get(name, np.inf) for name in space.names])
-    return np.sqrt(digest.moments.variances @ ratios**2)
-
-
 def _rounding(previous: Baseline) -> float:
     """A length that rounding to float32 could account for."""
-    return 1e-6 * (float(np.median(np.linalg.norm(previous.points, axis=1))) or 1)
+    return 1e-6 * (float(np.median(lengths(previous.points))) or 1)
 
 
 def _has_spread(previous: Baseline) -> np.ndarray:
@@ -155,7 +152,9 @@ def _entry(
     }
 
 
-def _verdict(entries: list[ClusterDrift], lost: list[str], amounts: list[str], moved: bool) -> str:
+def _verdict(
+    entries: list[ClusterDrift], lost: list[str], amounts: list[str], values: list[str], moved: bool
+) -> str:
     if lost:
         return f"Drift: {lost[0]!r} is no longer a feature, so the rows cannot be compared."
     # A new or moved group is the cause, and its neighbours' changes the effect, so it comes first.
@@ -164,10 +163,15 @@ def _verdict(entries: list[ClusterDrift], lost: list[str], amounts: list[str], m
         key=lambda entry: (entry["status"] == "kept", -(entry["movement"] or 0)),
     )
     phrases = [f"cluster {entry['cluster']} {' and '.join(entry['changes'])}" for entry in drifted]
-    if len(phrases) > 4:
-        phrases[3:] = [f"{len(phrases) - 3} more clusters changed"]
     if moved and not phrases:
         phrases = ["the rows fall differently around the previous centers"]
-    if len(amounts) > 4:
-        amounts[3:] = [f"{len(amounts) - 3} more columns changed in their missing values"]
-    return f"Drift: {'; '.join(amounts + phrases)}."
+    told = [
+        *_first_few(amounts, "columns changed in their missing values"),
+        *_first_few(phrases, "clusters changed"),
+        *_first_few(values, "values changed their share"),
+    ]
+    return f"Drift: {'; '.join(told)}."
+
+
+def _first_few(phrases: list[str], others: str) -> list[str]:
+    return phrases if len(phrases) <= 4 else [*phrases[:3], f"{len(phrases) - 3} more {others}"]

@@ -14,9 +14,12 @@ from daskcluster.errors import InputError
 from daskcluster.kernels.draws import uniforms
 from daskcluster.pipeline.recipe import Recipe
 from daskcluster.pipeline.table_model import TableModel
+from daskcluster.pipeline.topics import Documents, TextBeside, find_documents, find_topics
 from daskcluster.profiles.columns import CategoryProfile, ColumnProfile, NumberProfile, NumberTotals, Sampled
-from daskcluster.profiles.digest import Digest, make_digest
+from daskcluster.profiles.digest import Digest, Picks, make_digest
+from daskcluster.profiles.matrices import to_dense
 from daskcluster.profiles.space import Space
+from daskcluster.profiles.topics import Topics
 from daskcluster.tables.arrow import from_numpy, is_text, plain_array, value_type
 from daskcluster.tables.cells.parsing import parse
 from daskcluster.tables.cells.reading import Numbers, category_key, read_categories, read_numbers
@@ -26,7 +29,7 @@ from daskcluster.tables.labels.labelling import LabelledRows
 from daskcluster.tables.names import match_columns, select_columns
 from daskcluster.tables.passes.chunks import Reading, transform
 from daskcluster.tables.passes.dataset import Dataset
-from daskcluster.wording import mention
+from daskcluster.wording import free_name, mention
 
 # Quantiles are exact up to this many rows. Above it, each cluster has its share of them, or the fewest.
 _SAMPLE_ROWS, _FEWEST_ROWS_PER_CLUSTER = 20_000, 1000
@@ -35,7 +38,8 @@ _SAMPLE_SEED = 0
 _PROBE_ROWS = 1024  # of a batch, enough to tell that a column holds free text or no numbers
 _MOST_DEFAULT_COLUMNS = 50
 _MOST_CATEGORIES, _MOST_DEFAULT_CATEGORIES = 500, 50
-_QUANTIFIED = ("number", "ordinal")
+# Of clusters x columns, or x one column's categories, that are profiled unless the caller names them.
+_MOST_PROFILE_CELLS = 2**17
 
 
 class Described(NamedTuple):
@@ -44,6 +48,13 @@ class Described(NamedTuple):
     names: Sequence[str]
     most_categories: int
     categorical: Sequence[str]  # those whose numbers are categories
+    is_default: bool
+
+    def for_clusters(self, k: int) -> "Described":
+        if not self.is_default:
+            return self
+        room = _MOST_PROFILE_CELLS // k
+        return self._replace(names=self.names[:room], most_categories=min(self.most_categories, room))
 
 
 def described_columns(data: Dataset, recipe: Recipe) -> Described:
@@ -52,7 +63,7 @@ def described_columns(data: Dataset, recipe: Recipe) -> Described:
     if options.describe is None:
         keys = match_columns([options.key], data.table.schema.names).values() if options.key else ()
         names = [name for name in describable(data.table, data.features) if name not in keys]
-        return Described(names[:_MOST_DEFAULT_COLUMNS], _MOST_DEFAULT_CATEGORIES, categorical)
+        return Described(names[:_MOST_DEFAULT_COLUMNS], _MOST_DEFAULT_CATEGORIES, categorical, True)
     names = select_columns(options.describe, data.table.schema.names, mention("describe"))
     for name in names:
         if not is_scalar(kind := value_type(data.table.schema.field(name).type)):
@@ -60,7 +71,7 @@ def described_columns(data: Dataset, recipe: Recipe) -> Described:
                 f"{mention('describe')} takes numbers and categories, but {name!r} holds {kind}."
             )
     return Described(
-        [name for name in names if name not in data.features.columns], _MOST_CATEGORIES, categorical
+        [name for name in names if name not in data.features.columns], _MOST_CATEGORIES, categorical, False
     )
 
 
@@ -102,6 +113,13 @@ class Totals(NamedTuple):
     sample: Sampled  # of the features that have quantiles, in the input's units
     tallies: dict[str, _Tally]
     relabelled: float  # rows to which the previous model gives another id; NaN if it cannot label them
+    documents: Picks | None  # a sample of those beside an embedding
+
+
+class Description(NamedTuple):
+    digest: Digest
+    profiles: list[ColumnProfile]
+    topics: Topics | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,10 +131,12 @@ class Describer:
     ids: np.ndarray
     n_rows: int
     chances: np.ndarray  # per cluster, that a row is sampled
-    gappy: dict[int, str]  # the columns of features that have missing values
+    gappy: dict[int, str]  # the columns with missing values, by their place among the features with quantiles
     described: Described
     reading: Reading
     previous: TableModel | None
+    stretch: np.ndarray | None  # to the previous result's scaling
+    documents: Documents
 
     @classmethod
     def of(
@@ -131,21 +151,28 @@ class Describer:
     ) -> "Describer":
         """`sizes` need only be roughly in proportion. `previous` labels the rows too, if it can."""
         k, n, shares = len(ids), data.n_fitted, sizes / sizes.sum()
-        width = len(described.names) + sum(kind in _QUANTIFIED for kind in space.kinds)
+        documents = find_documents(
+            data, space, [] if described.is_default else [*described.names], shares * n
+        )
+        described, quantified = described.for_clusters(k), _quantified(space, k)
+        width = len(described.names) + len(quantified)
         wanted = n if n <= _SAMPLE_ROWS else max(_SAMPLE_ROWS / k, _FEWEST_ROWS_PER_CLUSTER)
         chances = np.minimum(wanted / np.maximum(shares * n, 1), 1)
         chances *= min(_MOST_SAMPLE_CELLS / max(width * n * (chances @ shares), 1), 1)
         found = dict(zip(data.features.columns, data.features.find(data.table.schema.names)[0], strict=True))
         gappy = {
-            feature: found[column]
-            for feature, (column, kind) in enumerate(zip(space.columns, space.kinds, strict=True))
-            if kind == "number" and data.missing.get(column)
+            place: found[space.columns[feature]]
+            for place, feature in enumerate(quantified)
+            if space.kinds[feature] == "number" and data.missing.get(space.columns[feature])
         }
+        stretch = previous.baseline.stretch(space) if previous else None
         if previous and len(match_columns(previous.features.columns, data.table.schema.names)) < len(
             previous.features.columns
         ):
             previous = None
-        return cls(model, space, ids, n, chances, gappy, described, data.reading, previous)
+        return cls(
+            model, space, ids, n, chances, gappy, described, data.reading, previous, stretch, documents
+        )
 
     def __call__(self, rows: LabelledRows) -> Totals:
         labels = cluster_numbers(self.ids, rows.labels)
@@ -162,10 +189,12 @@ class Describer:
             space=self.space,
             outliers=outliers,
             n_rows=self.n_rows,
-        )
+            stretch=self.stretch,
+            documents=self.documents.columns if self.documents else (),
+        ).around(np.empty((0, 0)))
         weights = np.ones(len(labels)) if rows.weights is None else rows.weights
         weights = weights if outliers is None else weights * ~outliers
-        is_needed = self.described.names or self._quantified.any()
+        is_needed = self.described.names or len(self._quantified)
         drawn = uniforms(rows.numbers, _SAMPLE_SEED) < self.chances[labels] if is_needed else []
         (sampled,) = np.nonzero(drawn)
         sample = Sampled(
@@ -176,7 +205,10 @@ class Describer:
         tallies = {
             name: self._tally(rows.table, name, labels, weights, sampled) for name in self.described.names
         }
-        return Totals(digest, sample, tallies, self._relabelled(rows))
+        beside = (
+            self.documents.sample(rows, labels, weights) if isinstance(self.documents, TextBeside) else None
+        )
+        return Totals(digest, sample, tallies, self._relabelled(rows), beside)
 
     def _relabelled(self, rows: LabelledRows) -> float:
         if self.previous is None:
@@ -186,7 +218,9 @@ class Describer:
         except InputError:  # such as a gap, where the previous model allowed none
             return np.nan
         earlier = (
-            self.previous.baseline.ids[self.previous.model.predict(values)] if len(values) else np.empty(0)
+            self.previous.baseline.ids[self.previous.model.predict(values)]
+            if values.shape[0]
+            else np.empty(0)
         )
         return len(rows.labels) - _count(earlier == rows.labels[slice(None) if kept is None else kept])
 
@@ -198,7 +232,7 @@ class Describer:
         return read_numbers(cells, markers)
 
     def merge(self, parts: list[Totals]) -> Totals:
-        digests, samples, tallies, relabelled = zip(*parts, strict=True)
+        digests, samples, tallies, relabelled, documents = zip(*parts, strict=True)
         merged = {
             name: reduce(
                 lambda a, b: a.merge(b, self.described.most_categories), (each[name] for each in tallies)
@@ -206,49 +240,58 @@ class Describer:
             for name in self.described.names
         }
         sample = Sampled(*map(np.concatenate, zip(*samples, strict=True)))
-        return Totals(reduce(Digest.merge, digests), sample, merged, sum(relabelled))
+        beside = documents[0] and reduce(Picks.__add__, documents)
+        return Totals(reduce(Digest.merge, digests), sample, merged, sum(relabelled), beside)
 
-    def profiles(self, totals: Totals) -> list[ColumnProfile]:
+    def finish(self, totals: Totals) -> Description:
+        digest = totals.digest.around(self.model.centers)
+        profiles = self._profiles(totals, digest)
+        profiled = [profile.name for profile in profiles]
+        return Description(
+            digest, profiles, find_topics(self.documents, totals.documents, digest, self.space, profiled)
+        )
+
+    def _profiles(self, totals: Totals, digest: Digest) -> list[ColumnProfile]:
         """The clustered columns in their order, and then the others."""
-        space, digest = self.space, totals.digest
-        means, profiles = digest.input_means(space), list[ColumnProfile]()
-        sampled = iter(totals.sample.values.T)
+        space, numbers = self.space, self._quantified
+        profiles: list[ColumnProfile] = [
+            NumberProfile.of(
+                name, True, means, totals.sample._replace(values=values), space.levels.get(name, ())
+            )
+            for name, means, values in zip(
+                space.only(numbers).names,
+                digest.input_means(space, numbers).T,
+                totals.sample.values.T,
+                strict=True,
+            )
+        ]
+        features, rare = _commonest_values(digest, space)
         categories: dict[str, dict[str, np.ndarray]] = {}
-        for feature, (name, column, kind) in enumerate(
-            zip(space.names, space.columns, space.kinds, strict=True)
-        ):
-            if kind in _QUANTIFIED:
-                sample = totals.sample._replace(values=next(sampled))
-                profiles.append(
-                    NumberProfile.of(name, True, means[:, feature], sample, space.levels.get(name, ()))
-                )
-            elif kind == "flag":
-                weights = np.clip(means[:-1, feature], 0, 1) * digest.weights
-                value = name.removeprefix(f"{column}=") if name != column else "yes"
-                categories[column] = {
-                    value: weights,
-                    "no" if value == "yes" else f"not {value}": digest.weights - weights,
-                }
-            elif kind == "category":
-                weights = np.clip(means[:-1, feature], 0, 1) * digest.weights
-                categories.setdefault(column, {})[name.removeprefix(f"{column}=")] = weights
+        for feature, shares in zip(features, digest.input_means(space, features)[:-1].T, strict=True):
+            own, value = categories.setdefault(space.columns[feature], {}), space.value_of(feature)
+            own[value] = np.clip(shares, 0, 1) * digest.weights
+            if space.kinds[feature] == "flag":
+                own["no" if value == "yes" else f"not {value}"] = digest.weights - own[value]
+        for column in rare:
+            rest = np.maximum(digest.weights - sum(categories[column].values()), 0)
+            categories[column][free_name("any other", categories[column])] = rest
         profiles += [CategoryProfile.of(column, True, weights) for column, weights in categories.items()]
         others = (self._profile(name, tally, totals.sample) for name, tally in totals.tallies.items())
         return profiles + sorted(filter(None, others), key=_reading_order)
 
     @property
     def _quantified(self) -> np.ndarray:
-        return np.isin(self.space.kinds, _QUANTIFIED)
+        return _quantified(self.space, len(self.ids))
 
     def _input_values(self, rows: LabelledRows, sampled: np.ndarray) -> np.ndarray:
-        if not self._quantified.any():
+        if not len(features := self._quantified):
             return np.empty((len(sampled), 0))
-        values = self.space.to_input(rows.values[sampled])
-        for feature, name in self.gappy.items():  # a filled gap is no value of a row's
+        values = self.space.only(features).to_input(to_dense(rows.values[sampled][:, features]))
+        for place, name in self.gappy.items():  # a filled gap is no value of a row's
             cells = self._numbers(rows.table[name].take(from_numpy(sampled)), name)
             if cells.absent is not None:
-                values[cells.absent, feature] = np.nan
-        return values[:, self._quantified]
+                values[cells.absent, place] = np.nan
+        return values
 
     def _tally(
         self, rows: pa.Table, name: str, labels: np.ndarray, weights: np.ndarray, sampled: np.ndarray
@@ -292,6 +335,25 @@ class Describer:
             category = shown.setdefault(category_key(spelling), spelling)
             weights[category] = weights.get(category, 0) + spellings[spelling]
         return CategoryProfile.of(name, False, weights)
+
+
+def _quantified(space: Space, k: int) -> np.ndarray:
+    """The features that get quantiles."""
+    (features,) = np.nonzero(space.of_kind("number", "ordinal"))
+    return features if k * len(features) <= _MOST_PROFILE_CELLS else features[:0]
+
+
+def _commonest_values(digest: Digest, space: Space) -> tuple[np.ndarray, set[str]]:
+    """The features of flags and of each column's commonest categories, and the columns that have others."""
+    (features,) = np.nonzero(space.of_kind("flag", "category"))
+    room = int(np.clip(_MOST_PROFILE_CELLS // len(digest.sizes), 2, _MOST_CATEGORIES))
+    shares = space.to_input(digest.weight_shares @ digest.means)[features].astype(np.float32)
+    seen, chosen = Counter[str](), []
+    for feature in features[np.argsort(-shares, kind="stable")].tolist():
+        seen[space.columns[feature]] += 1
+        if seen[space.columns[feature]] <= room:
+            chosen.append(feature)
+    return np.sort(np.array(chosen, int)), {column for column in seen if seen[column] > room}
 
 
 def _reading_order(profile: ColumnProfile) -> tuple[bool, float]:

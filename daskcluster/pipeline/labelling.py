@@ -12,6 +12,8 @@ from daskcluster.errors import InputError
 from daskcluster.pipeline.describing import Describer, Totals, cluster_numbers
 from daskcluster.profiles.columns import ColumnProfile
 from daskcluster.profiles.digest import Digest
+from daskcluster.profiles.topics import Topics
+from daskcluster.profiles.traits import Contrast
 from daskcluster.storage.folder import Folder
 from daskcluster.tables.labels.labelling import NO_CLUSTER, Extra, Labeller, digest_labels
 from daskcluster.tables.labels.options import LabelOptions
@@ -28,10 +30,15 @@ class Labelled(NamedTuple):
     options: LabelOptions
     digest: Digest
     profiles: list[ColumnProfile]
+    contrast: Contrast
     relabelled: float | None  # the share of the rows to which the previous model gives another id
     written: Written | None  # if the labels went to a folder
     sizes: dict[int, int]  # by id
     labels: np.ndarray | None  # if they did not, and the table is in memory
+
+    @property
+    def topics(self) -> Topics | None:
+        return self.contrast.topics
 
     def write(self, folder: Folder) -> Written:
         """Write the labels, in a pass of their own."""
@@ -60,8 +67,11 @@ def label_table(
     if written and folder:
         _finished(written, data, folder, options, sizes)
     relabelled = totals.relabelled / data.n_fitted if describer.previous and totals.relabelled >= 0 else None
-    profiles = describer.profiles(totals)
-    return Labelled(data, label, extra, options, totals.digest, profiles, relabelled, written, sizes, labels)
+    digest, profiles, topics = describer.finish(totals)
+    contrast = Contrast.of(digest, describer.space, topics)
+    return Labelled(
+        data, label, extra, options, digest, profiles, contrast, relabelled, written, sizes, labels
+    )
 
 
 def names_of(names: Mapping[int, str], ids: pa.Array) -> pa.Array:

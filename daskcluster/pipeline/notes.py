@@ -8,6 +8,7 @@ from daskcluster.pipeline.fitting import Fitted
 from daskcluster.pipeline.labelling import Labelled
 from daskcluster.pipeline.previous import History
 from daskcluster.pipeline.recipe import Recipe
+from daskcluster.profiles.table import listed_features
 from daskcluster.tables.names import select_columns
 from daskcluster.wording import counted, listing, mention
 
@@ -27,8 +28,12 @@ def fit_notes(
         recipe.profile.describe or (), labelled.data.table.schema.names, mention("describe")
     )
     profiled = {profile.name for profile in labelled.profiles} | set(labelled.data.features.columns)
+    profiled |= {labelled.topics.column} if labelled.topics else set()
     if skipped := [name for name in asked if name not in profiled]:
         yield f"Not described, as they are empty or nearly every value is different: {listing(skipped)}."
+    space = labelled.contrast.space
+    if not space.sparse and (space.of_kind("vector", "category") & ~listed_features(space, len(ids))).any():
+        yield "There are too many means for clusters.csv to list. The model has them, as cluster_centers_."
     if history.previous:
         earlier = history.previous.recipe({}, recipe.spelling).in_effect()
         earlier["scale"] = history.previous.model.features.scale

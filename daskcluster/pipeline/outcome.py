@@ -18,11 +18,13 @@ from daskcluster.profiles.table import cluster_table
 from daskcluster.report.names import with_names
 from daskcluster.report.overview import Overview
 from daskcluster.storage.folder import Folder
-from daskcluster.tables.arrow import from_numpy
-from daskcluster.tables.labels.csv import csv_bytes
+from daskcluster.tables.arrow import from_numpy, from_strings, null_where
+from daskcluster.tables.labels.csv import csv_bytes, csv_header, csv_rows
 from daskcluster.tables.labels.labelling import collect_labels
 from daskcluster.tables.labels.writing import Written
 from daskcluster.wording import free_name
+
+_SMALL_CSV_CELLS = 2**18
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +46,10 @@ class Outcome:
             more[free_name("name", taken)] = np.array([names.get(id) for id in baseline.ids.tolist()], object)
         if self.fitted is not None and self.fitted.stability is not None:
             more["stability"] = self.fitted.stability
-        return cluster_table(self.labelled.digest, baseline.space, baseline.ids, self.labelled.profiles, more)
+        labelled = self.labelled
+        return cluster_table(
+            labelled.digest, baseline.space, baseline.ids, labelled.profiles, more, labelled.topics
+        )
 
     def page(self, overview: Overview | None = None) -> str:
         """The report. A cube is labelled again for its `overview`, unless that is given."""
@@ -71,6 +76,7 @@ class Outcome:
             stability=self.fitted.stability,
             drift=self.summary.get("drift"),
             overview=overview,
+            topics=self.labelled.topics,
         )
         return with_names(render(content), self.model.names)
 
@@ -91,13 +97,23 @@ class Outcome:
             with self.watch.stage("reporting", announce=False):
                 folder.write(MODEL, self.model.to_bytes())
                 columns = {
-                    name: pa.array(column) if column.dtype == object else from_numpy(column)
+                    name: _texts(column) if column.dtype == object else from_numpy(column)
                     for name, column in self.clusters().items()
                 }
-                folder.write(CLUSTERS, csv_bytes(pa.table(columns)))
+                folder.write(CLUSTERS, _csv(pa.table(columns)))
                 folder.write(REPORT, self.page(overview).encode())
         summary = self.summary.copy()
         summary["timings"] = self.watch.timings()
         summary["labels"] = labels
         summary["notes"] = list(dict.fromkeys([*summary["notes"], *written.notes]))
         return summary
+
+
+def _texts(column: np.ndarray) -> pa.Array:
+    return null_where(from_numpy(~column.astype(bool)), from_strings([cell or "" for cell in column]))
+
+
+def _csv(table: pa.Table) -> bytes:
+    if table.num_rows * table.num_columns <= _SMALL_CSV_CELLS:
+        return csv_bytes(table)
+    return csv_header(table.column_names).content + csv_rows(table).content

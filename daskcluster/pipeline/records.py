@@ -14,6 +14,7 @@ class ClusterFigures(TypedDict):
     share: float
     spread: float | None
     traits: str
+    typical: NotRequired[list[str]]  # the starts of the documents nearest to the center
     name: NotRequired[str]
     weight: NotRequired[float]
     outliers: NotRequired[int]
@@ -49,6 +50,9 @@ class Summary(TypedDict):
     described: NotRequired[dict[str, dict[str, float | dict[str, float] | None]]]
     quantiles: NotRequired[dict[str, dict[str, Quantiles | None]]]
     levels: NotRequired[dict[str, list[str]]]  # of each ordinal column
+    # Of clusters of documents: their column, and by cluster id the telling terms
+    documents: NotRequired[str]
+    terms: NotRequired[dict[str, list[str]]]
     # Of a fit
     stability: NotRequired[dict[str, float | None]]
     n_iter: NotRequired[int]

@@ -22,11 +22,14 @@ from daskcluster.pipeline.recipe import Recipe
 from daskcluster.pipeline.records import FORMAT, Summary
 from daskcluster.pipeline.table_model import TableModel
 from daskcluster.profiles.columns import CategoryProfile, ColumnProfile, NumberProfile
+from daskcluster.profiles.digest import TYPICAL_PER_CLUSTER
 from daskcluster.profiles.table import trimmed
 from daskcluster.profiles.traits import describe
 from daskcluster.redaction import redact_all
 from daskcluster.tables.features.preparation import preparation
 from daskcluster.wording import spell
+
+_FEW_CLUSTERS = 1000  # with more, each has one typical document
 
 
 class Stopwatch:
@@ -60,7 +63,9 @@ def summarize(
     """`fitted` is None for a prediction."""
     space, ids = model.baseline.space, model.baseline.ids
     data, digest, order = labelled.data, labelled.digest, np.argsort(ids)
-    traits, shares, spreads = describe(digest, space), digest.shares, digest.spreads
+    traits, shares, spreads = describe(labelled.contrast, digest.sizes), digest.shares, digest.spreads
+    topics, is_weighted = labelled.topics, digest.is_weighted
+    n_typical = TYPICAL_PER_CLUSTER if len(ids) <= _FEW_CLUSTERS else 1
     inertia = fitted.fit.inertia if fitted else digest.inertia
     say = partial(spell, spelling=recipe.spelling)
 
@@ -85,13 +90,15 @@ def summarize(
                 "share": shares[i],
                 "spread": spreads[i],
                 "traits": traits[i],
+                **({"typical": topics.typical[i][:n_typical]} if topics else {}),
                 **({"name": model.names[ids[i]]} if ids[i] in model.names else {}),
-                **({"weight": digest.full_weights[i]} if digest.is_weighted else {}),
+                **({"weight": digest.full_weights[i]} if is_weighted else {}),
                 **({"outliers": digest.outliers[i]} if model.model.cutoff is not None else {}),
             }
             for i in order
         ],
         "described": {each.name: by_id(_means(each)) for each in labelled.profiles if not each.clustered},
+        **({"documents": topics.column, "terms": by_id(topics.terms)} if topics else {}),
         "levels": space.levels,
         "quantiles": {
             each.name: by_id(_quantiles(each))
@@ -146,6 +153,8 @@ def _versions() -> dict[str, str]:
 
 def _plain(value: Any) -> Any:
     """The value as it reads back from JSON, which has no NumPy types, no tuples and no NaN."""
+    if isinstance(value, str):
+        return value
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
     if isinstance(value, Mapping):

@@ -3,20 +3,25 @@
 Workers sum up their parts, and the client merges the results in row order.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from daskcluster.engine.blocks import stack
 from daskcluster.kernels.draws import uniforms
-from daskcluster.profiles.moments import ClusterMoments, Groups
+from daskcluster.profiles.matrices import Matrix, is_sparse, to_dense
+from daskcluster.profiles.moments import ClusterMoments
 from daskcluster.profiles.space import Space
 
 TYPICAL_PER_CLUSTER = 3
 FARTHEST = 20
 SHOWN_COLUMNS = 24
+_LONGEST_CELL = 1000  # characters that are kept of a shown row's text
 SAMPLE_ROWS = 20_000
 SAMPLE_ROWS_PER_CLUSTER = 100
 MOST_SAMPLE_ROWS = 100_000
@@ -42,7 +47,7 @@ class Picks:
         if isinstance(self.cells, pa.Table):
             cells = pa.concat_tables([self.cells, other.cells], promote_options="permissive")
         else:
-            cells = np.concatenate([self.cells, other.cells])
+            cells = stack([self.cells, other.cells])
         return Picks(
             np.concatenate([self.numbers, other.numbers]),
             np.concatenate([self.labels, other.labels]),
@@ -81,23 +86,29 @@ class Digest:
         return self.sizes / max(self.sizes.sum(), 1)
 
     @property
-    def means(self) -> np.ndarray:
-        return self.centers + self.moments.shifts
+    def weight_shares(self) -> np.ndarray:
+        return self.weights / (self.weights.sum() or 1)
+
+    @cached_property
+    def means(self) -> Matrix:
+        return self.moments.means(self.centers)
 
     @property
     def is_weighted(self) -> bool:
         return not np.array_equal(self.full_weights, self.sizes)
 
-    def input_means(self, space: Space) -> np.ndarray:
-        """Each cluster's means in the input's units, and last those of all rows."""
-        shares = self.weights / (self.weights.sum() or 1)
-        means = space.to_input(np.vstack([self.means, shares @ self.means]))
-        if self.compressed_sums.size:
-            (rows,) = np.nonzero(np.append(self.weights, self.weights.sum()))
-            sums = np.vstack([self.compressed_sums, self.compressed_sums.sum(axis=0)])[rows]
-            means[np.ix_(rows, _compressed(space))] = (
-                sums / np.append(self.weights, self.weights.sum())[rows, None]
-            )
+    def input_means(self, space: Space, features: np.ndarray) -> np.ndarray:
+        """Each cluster's means of these features, which `Space.only` takes, and last those of all rows.
+
+        They are in the input's units.
+        """
+        scaled = to_dense(self.means if len(features) == len(space.names) else self.means[:, features])
+        means = space.only(features).to_input(np.vstack([scaled, self.weight_shares @ scaled]))
+        if (asked := np.isin(compressed := _compressed(space), features)).any():
+            weights = np.append(self.weights, self.weights.sum())
+            (rows,) = np.nonzero(weights)
+            sums = np.vstack([self.compressed_sums, self.compressed_sums.sum(axis=0)])[np.ix_(rows, asked)]
+            means[np.ix_(rows, features.searchsorted(compressed[asked]))] = sums / weights[rows, None]
         return means
 
     @property
@@ -110,6 +121,10 @@ class Digest:
     def inertia(self) -> float:
         return float(self.errors.sum())
 
+    def around(self, centers: np.ndarray) -> "Digest":
+        """With these centers. Only `means` needs them, so a digest can travel without."""
+        return replace(self, centers=centers)
+
     def merge(self, later: "Digest") -> "Digest":
         sample = self.sample + later.sample
         typical = self.typical + later.typical
@@ -118,8 +133,8 @@ class Digest:
             self,
             moments=self.moments + later.moments,
             errors=self.errors + later.errors,
-            sample=_sample(sample, self.centers),
-            typical=_typical(typical, Groups.of(typical.labels, len(self.centers))),
+            sample=_sample(sample, len(self.sizes)),
+            typical=_typical(typical, len(self.sizes)),
             farthest=_farthest(farthest),
             outliers=self.outliers + later.outliers,
             full_weights=self.full_weights + later.full_weights,
@@ -128,7 +143,7 @@ class Digest:
 
 
 def make_digest(
-    values: np.ndarray,
+    values: Matrix,
     labels: np.ndarray,
     distances: np.ndarray,
     row_numbers: np.ndarray,
@@ -140,32 +155,34 @@ def make_digest(
     space: Space | None = None,
     outliers: np.ndarray | None = None,
     n_rows: int = 0,
+    stretch: np.ndarray | None = None,
+    documents: Collection[str] = (),
 ) -> Digest:
     """Summarize one part, which may be empty.
 
     Every argument with a row axis covers the same rows: those with a label. `labels` index `centers`,
     `row_numbers` count from 0 through the whole input, and `rows` holds the input's columns. Knowing
-    `n_rows`, those of all parts, saves sampling more of this one than can last.
+    `n_rows`, those of all parts, saves sampling more of this one than can last. `stretch` is that of
+    the moments, and `documents` are columns that the shown rows must have.
     """
     k = len(centers)
-    groups = Groups.of(labels, k)
-    full_weights = groups.sizes if weights is None else np.bincount(labels, weights, k)
+    full_weights = np.bincount(labels, weights, k)
     if outliers is not None:
         weights = np.where(outliers, 0.0, 1.0 if weights is None else weights)
     errors = distances if metric == "cosine" else np.square(distances, dtype=np.float64)
     if weights is not None:
         errors = errors * weights
-    every_weight = np.broadcast_to(1.0, len(labels)) if weights is None else weights
+    every_weight = np.ones(len(labels)) if weights is None else weights
     features = Picks(row_numbers, labels, distances, every_weight, values)
-    shown = replace(features, cells=_shown_columns(rows))
+    shown = replace(features, cells=_shown_columns(rows, documents))
     return Digest(
         centers,
         metric,
-        ClusterMoments.of(values, weights, labels, centers, groups),
+        ClusterMoments.of(values, every_weight, labels, centers, stretch),
         np.bincount(labels, errors, len(centers)).astype(np.float64),
-        _sample(features, centers, n_rows),
-        _typical(shown, groups),
-        _farthest(shown),
+        _sample(features, k, n_rows),
+        _cut_short(_typical(shown, k)),
+        _cut_short(_farthest(shown)),
         np.zeros(k, np.int64) if outliers is None else np.bincount(labels[outliers], minlength=k),
         full_weights.astype(np.float64),
         _compressed_sums(features, k, space) if space else np.empty((k, 0)),
@@ -173,16 +190,16 @@ def make_digest(
 
 
 def _compressed(space: Space) -> np.ndarray:
-    return np.flatnonzero(~space.linear & (np.array(space.kinds) == "number"))
+    return np.flatnonzero(~space.linear & space.of_kind("number"))
 
 
 def _compressed_sums(rows: Picks, k: int, space: Space) -> np.ndarray:
-    sums = np.zeros((k, len(space.names)))
-    for features, curve in space.curves:
-        if space.kinds[features.start] == "number":
-            values = curve.decode(rows.cells[:, features] * space.scale[features] + space.offset[features])
-            sums[:, features.start] = np.bincount(rows.labels, values[:, 0] * rows.weights, k)
-    return sums[:, _compressed(space)]
+    features = _compressed(space)
+    sums = np.zeros((k, len(features)))
+    for place, feature in enumerate(features.tolist()):
+        values = space.only([feature]).to_input(to_dense(rows.cells[:, feature : feature + 1]))
+        sums[:, place] = np.bincount(rows.labels, values[:, 0] * rows.weights, k)
+    return sums
 
 
 def sampling_keys(row_numbers: np.ndarray) -> np.ndarray:
@@ -190,28 +207,38 @@ def sampling_keys(row_numbers: np.ndarray) -> np.ndarray:
     return uniforms(row_numbers, _SAMPLE_SEED)
 
 
-def _sample(picks: Picks, centers: np.ndarray, n_rows: int = 0) -> Picks:
-    n_clusters, n_features = centers.shape
+def _sample(picks: Picks, n_clusters: int, n_rows: int = 0) -> Picks:
     wanted = max(SAMPLE_ROWS, min(SAMPLE_ROWS_PER_CLUSTER * n_clusters, MOST_SAMPLE_ROWS))
-    wanted, keys = min(wanted, SAMPLE_CELLS // n_features + 1), sampling_keys(picks.numbers)
+    if not is_sparse(picks.cells):
+        wanted = min(wanted, SAMPLE_CELLS // picks.cells.shape[1] + 1)
+    keys = sampling_keys(picks.numbers)
     # Six standard deviations above the highest key that the whole sample is expected to have.
     (hopeful,) = np.nonzero(keys * n_rows < wanted + 6 * np.sqrt(wanted) + 6)
-    return picks.take(hopeful[_lowest(keys[hopeful], wanted)])
+    chosen = hopeful[_lowest(keys[hopeful], wanted)]
+    if is_sparse(picks.cells):
+        # Up to and with the row that fills the sample, so that a part's later rows cannot matter.
+        chosen = chosen[np.argsort(keys[chosen], kind="stable")]
+        stored = np.diff(picks.cells.indptr)[chosen]
+        chosen = np.sort(chosen[np.cumsum(stored) - stored < SAMPLE_CELLS])
+    return picks.take(chosen)
 
 
 def _farthest(picks: Picks) -> Picks:
     return picks.take(_lowest(-picks.distances, FARTHEST))
 
 
-def _typical(picks: Picks, groups: Groups) -> Picks:
-    distances = picks.distances[groups.order]
-    starts, sizes = groups.starts, groups.sizes[groups.sizes > 0]
+def _typical(picks: Picks, n_clusters: int) -> Picks:
+    # NumPy sorts 8- and 16-bit integers by radix, ten times faster than wider ones.
+    order = np.argsort(picks.labels.astype(np.min_scalar_type(n_clusters)), kind="stable")
+    distances, sizes = picks.distances[order], np.bincount(picks.labels)
+    sizes = sizes[sizes > 0]
+    starts = np.cumsum(sizes) - sizes
     found = []
     for _ in range(TYPICAL_PER_CLUSTER):
         ties = np.flatnonzero(distances == np.repeat(np.minimum.reduceat(distances, starts), sizes))
         nearest = ties[np.searchsorted(ties, starts)]
         distances[nearest] = np.inf
-        found.append(groups.order[nearest])
+        found.append(order[nearest])
     return picks.take(np.unique(found))
 
 
@@ -223,12 +250,21 @@ def _lowest(keys: np.ndarray, count: int) -> np.ndarray:
     return np.sort(candidates[np.argsort(keys[candidates], kind="stable")[:count]])
 
 
-def _shown_columns(rows: pa.Table | None) -> pa.Table:
+def _cut_short(picks: Picks) -> Picks:
+    cells = picks.cells
+    for index, field in enumerate(cells.schema):
+        if field.type in (pa.string(), pa.large_string()):
+            cells = cells.set_column(index, field, pc.utf8_slice_codeunits(cells[index], 0, _LONGEST_CELL))
+    return replace(picks, cells=cells)
+
+
+def _shown_columns(rows: pa.Table | None, documents: Collection[str]) -> pa.Table:
     if rows is None:
         return pa.table({})
-    shown = rows.select(
-        [i for i, field in enumerate(rows.schema) if _is_readable(field.type)][:SHOWN_COLUMNS]
-    )
+    names = [field.name for field in rows.schema if _is_readable(field.type)]
+    if len(names) > SHOWN_COLUMNS:
+        names.sort(key=lambda name: name not in documents)
+    shown = rows.select(names[:SHOWN_COLUMNS])
     return _recast(
         shown, pa.types.is_string_view, lambda _: pa.large_string()
     )  # Arrow cannot take from views.

@@ -1,83 +1,137 @@
-"""Weighted means and variances per cluster, in a form that adds up over parts."""
+"""Weighted means and variances of clusters, in a form that adds up over parts."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-BLOCK_CELLS = 1 << 16  # A block of float64 and its temporaries stay in the second-level cache.
+from daskcluster.kernels.offsets import add_offsets
+from daskcluster.profiles.matrices import Matrix, is_sparse, scale_rows, scattered, to_sparse, with_entries
 
-
-@dataclass(frozen=True, eq=False)
-class Groups:
-    """Rows sorted by cluster, with their order kept within each."""
-
-    order: np.ndarray
-    sizes: np.ndarray
-
-    @classmethod
-    def of(cls, labels: np.ndarray, n_clusters: int) -> "Groups":
-        # NumPy sorts 8- and 16-bit integers by radix, ten times faster than wider ones.
-        narrow = labels.astype(np.min_scalar_type(n_clusters))
-        return cls(np.argsort(narrow, kind="stable"), np.bincount(labels, minlength=n_clusters))
-
-    @property
-    def starts(self) -> np.ndarray:
-        """Where each cluster that has rows begins in `order`."""
-        return (np.cumsum(self.sizes) - self.sizes)[self.sizes > 0]
+_ROUNDING = 1e-12  # of a mean square; a smaller variance is what rounding leaves of a constant
 
 
 @dataclass(frozen=True, eq=False)
 class ClusterMoments:
-    """Sums of the rows' offsets from their centers: small numbers, whose squares lose no digits."""
+    """Sums of the rows' offsets from their centers: small numbers, whose squares lose no digits.
+
+    Sparse rows are measured from the origin instead, so that their sums stay sparse.
+    """
 
     sizes: np.ndarray
     weights: np.ndarray
-    sums: np.ndarray
-    squares: np.ndarray
+    sums: Matrix  # a row for each of the `present` clusters, so that they are never larger than the rows
+    feature_squares: np.ndarray  # per feature, over all clusters
+    cluster_squares: np.ndarray  # per cluster, over all features, each multiplied by its stretch
+    stretch: np.ndarray | None
 
     @classmethod
     def of(
         cls,
-        values: np.ndarray,
-        weights: np.ndarray | None,
+        values: Matrix,
+        weights: np.ndarray,
         labels: np.ndarray,
         centers: np.ndarray,
-        groups: Groups,
+        stretch: np.ndarray | None = None,
     ) -> "ClusterMoments":
-        sums, squares = np.zeros(centers.shape), np.zeros(centers.shape)
-        step = max(BLOCK_CELLS // centers.shape[1], 1)
-        for start in range(0, len(labels), step):
-            rows = groups.order[start : start + step]
-            own = labels[rows]
-            firsts = np.flatnonzero(np.diff(own, prepend=-1))
-            offsets = values.take(rows, axis=0) - centers.take(own, axis=0)
-            weighted = offsets if weights is None else offsets * weights[rows, None]
-            sums[own[firsts]] += np.add.reduceat(weighted, firsts)
-            weighted *= offsets
-            squares[own[firsts]] += np.add.reduceat(weighted, firsts)
-        totals = groups.sizes if weights is None else np.bincount(labels, weights, len(centers))
-        return cls(groups.sizes, totals.astype(np.float64), sums, squares)
+        """`stretch` has a factor for each feature, which gives the scaling of the clusters' `variances`."""
+        k, width = centers.shape
+        sizes = np.bincount(labels, minlength=k)
+        slots, n_present = np.cumsum(sizes > 0) - 1, int(np.count_nonzero(sizes))
+        if is_sparse(values):
+            members = scattered(weights, slots[labels], np.arange(len(labels)), (n_present, len(labels)))
+            sums, squares = members @ values, members @ _squared(values)
+        else:
+            sums, squares = np.zeros((n_present, width)), np.zeros((n_present, width))
+            rows = _for_kernel(values, np.result_type(values, np.float32))
+            given = _for_kernel(weights), _for_kernel(labels, np.int32), _for_kernel(centers)
+            add_offsets(rows, *given, slots, sums, squares)
+        cluster_squares = np.zeros(k)
+        cluster_squares[sizes > 0] = _across(squares, stretch)
+        totals = np.bincount(labels, weights, k).astype(np.float64)
+        return cls(sizes, totals, sums, squares.sum(axis=0), cluster_squares, stretch)
+
+    @property
+    def present(self) -> np.ndarray:
+        """The clusters that have rows."""
+        return np.flatnonzero(self.sizes)
 
     def __add__(self, other: "ClusterMoments") -> "ClusterMoments":
+        sizes = self.sizes + other.sizes
+        present = np.flatnonzero(sizes)
+        ours, theirs = (
+            _spread(each.sums, present.searchsorted(each.present), len(present)) for each in (self, other)
+        )
         return ClusterMoments(
-            self.sizes + other.sizes,
+            sizes,
             self.weights + other.weights,
-            self.sums + other.sums,
-            self.squares + other.squares,
+            ours + theirs,
+            self.feature_squares + other.feature_squares,
+            self.cluster_squares + other.cluster_squares,
+            self.stretch,
         )
 
     def average(self, totals: np.ndarray) -> np.ndarray:
         """Divide per-cluster totals by the clusters' weights; 0 for a cluster without weight."""
-        return (totals.T / np.where(self.weights > 0, self.weights, np.inf)).T
+        return totals / np.where(self.weights > 0, self.weights, np.inf)
 
     @property
-    def shifts(self) -> np.ndarray:
-        """Each cluster's mean, less its center."""
-        return self.average(self.sums)
+    def shifts(self) -> Matrix:
+        """For each of the `present` clusters, the mean offset."""
+        return scale_rows(self.sums, self.average(np.ones(len(self.sizes)))[self.present])
+
+    def means(self, centers: np.ndarray) -> Matrix:
+        """Each cluster's mean, or its center if it has no weight."""
+        shifts = _spread(self.shifts, self.present, len(centers))
+        if not is_sparse(shifts):
+            return np.add(shifts, centers, out=shifts)
+        (empty,) = np.nonzero(self.weights == 0)
+        return shifts + _spread(to_sparse(centers[empty]), empty, len(centers))
 
     @property
     def variances(self) -> np.ndarray:
-        mean_squares = self.average(self.squares)
-        variances = mean_squares - self.shifts**2
-        # What is left of a constant feature is rounding.
-        return np.where(variances > 1e-12 * mean_squares, variances, 0)
+        """Per cluster, the mean squared distance from its mean."""
+        mean_squares, shifts = self.average(self.cluster_squares), np.zeros(len(self.sizes))
+        shifts[self.present] = _across(_squared(self.shifts), self.stretch)
+        return _variance(mean_squares, shifts)
+
+    @property
+    def mean_squares(self) -> np.ndarray:
+        """Per feature, of the offsets."""
+        return self.feature_squares / (self.weights.sum() or 1)
+
+    @property
+    def within(self) -> np.ndarray:
+        """Per feature, the variance within the clusters."""
+        shares = self.weights[self.present] / (self.weights.sum() or 1)
+        return _variance(self.mean_squares, shares @ _squared(self.shifts))
+
+
+def _variance(mean_squares: np.ndarray, squared_means: np.ndarray) -> np.ndarray:
+    variances = mean_squares - squared_means
+    return np.where(variances > _ROUNDING * mean_squares, variances, 0)
+
+
+def _squared(rows: Matrix) -> Matrix:
+    return with_entries(rows, np.square(rows.data, dtype=np.float64)) if is_sparse(rows) else np.square(rows)
+
+
+def _across(squares: Matrix, stretch: np.ndarray | None) -> np.ndarray:
+    return squares @ (np.ones(squares.shape[1]) if stretch is None else np.square(stretch))
+
+
+def _spread(rows: Matrix, places: np.ndarray, count: int) -> Matrix:
+    """`count` rows, which are these at their `places` and zeros elsewhere."""
+    if len(places) == count:
+        return rows
+    if is_sparse(rows):
+        return scattered(np.ones(len(places)), places, np.arange(len(places)), (count, len(places))) @ rows
+    spread = np.zeros((count, rows.shape[1]))
+    spread[places] = rows
+    return spread
+
+
+def _for_kernel(array: np.ndarray, dtype: np.dtype | type = np.float64) -> np.ndarray:
+    """To Numba each layout is another type, and another compilation."""
+    view = np.require(array, dtype, ["C", "A"]).view()
+    view.flags.writeable = False
+    return view

@@ -7,9 +7,21 @@ import numpy as np
 from daskcluster.profiles.columns import CategoryProfile, ColumnProfile
 from daskcluster.profiles.digest import Digest
 from daskcluster.profiles.space import Space
+from daskcluster.profiles.topics import Topics
 from daskcluster.wording import free_name
 
 _DIGITS = 12  # later ones depend on where the parts were cut
+_MANY_MEANS = 2**18  # from here, those of a vector have the digits of a float32
+_MOST_MEANS = 2**23  # about 100 MB of text
+_MOST_SPARSE_COLUMNS = 2000
+
+
+def listed_features(space: Space, n_clusters: int) -> np.ndarray:
+    """The features whose means are columns: never terms, nor vectors and categories past a limit."""
+    listed = ~space.of_kind("depth", "term")
+    if n_clusters * listed.sum() > _MOST_MEANS or (space.sparse and listed.sum() > _MOST_SPARSE_COLUMNS):
+        listed &= ~space.of_kind("vector", "category")
+    return listed
 
 
 def cluster_table(
@@ -18,6 +30,7 @@ def cluster_table(
     ids: Sequence[int] | np.ndarray,
     profiles: Sequence[ColumnProfile] = (),
     more: Mapping[str, np.ndarray] | None = None,
+    topics: Topics | None = None,
 ) -> dict[str, np.ndarray]:
     """The columns, with rows in the order of the ids: figures, the features' means, and `more` and profiles.
 
@@ -27,18 +40,33 @@ def cluster_table(
     if digest.is_weighted:
         figures["weight"] = digest.full_weights
     figures["spread"] = digest.spreads
-    columns = {free_name(name, space.names): column for name, column in figures.items()}
-    means = zip(space.names, space.kinds, digest.input_means(space)[:-1].T, strict=True)
-    columns |= {name: column for name, kind, column in means if kind != "depth"}
+    order, means = np.argsort(ids), _means(digest, space, np.argsort(ids))
+    columns = {free_name(name, means): trimmed(column[order]) for name, column in figures.items()} | means
     later = list((more or {}).items())
+    if topics:
+        later.append(("terms", np.array([", ".join(terms) or None for terms in topics.terms], object)))
+        later.append(("typical", np.array([next(iter(each), None) for each in topics.typical], object)))
     if digest.outliers.any():
         later.append(("outliers", digest.outliers))
     for profile in profiles:
         later += _profile_columns(profile)
     for name, column in later:
-        columns[free_name(name, columns)] = column
-    order = np.argsort(ids)
-    return {name: trimmed(column[order]) for name, column in columns.items()}
+        columns[free_name(name, columns)] = trimmed(column[order])
+    return columns
+
+
+def _means(digest: Digest, space: Space, order: np.ndarray) -> dict[str, np.ndarray]:
+    listed = listed_features(space, len(order))
+    (features,) = np.nonzero(listed | space.of_kind("depth"))
+    means = digest.input_means(space, features)[order]
+    is_short = means.size > _MANY_MEANS and abs(means).max() < np.finfo(np.float32).max
+    return {
+        space.names[feature]: column.astype(np.float32)
+        if is_short and space.kinds[feature] == "vector"
+        else trimmed(column)
+        for feature, column in zip(features, means.T, strict=True)
+        if listed[feature]
+    }
 
 
 def trimmed(values: np.ndarray) -> np.ndarray:

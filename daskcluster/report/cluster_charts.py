@@ -31,12 +31,26 @@ def sizes_chart(result: Content, shown: np.ndarray) -> Figure:
     return figure([bars], 220, xaxis=cluster_axis(), yaxis=axis("Rows"), bargap=0.15)
 
 
-def heat_map(result: Content, contrast: Contrast, shown: np.ndarray) -> Figure:
-    ranked = np.argsort(-contrast.separation, kind="stable")
-    features = np.sort(ranked[np.array(result.space.kinds)[ranked] != "depth"][:HEAT_MAP_FEATURES])
+def heat_map_features(result: Content, contrast: Contrast, shown: np.ndarray) -> np.ndarray:
+    """Those that separate the clusters most or, of documents, the most telling terms of the largest."""
+    space, features = contrast.space, contrast.nameable
+    if result.topics and space.of_kind("term").any():
+        largest = np.sort(np.argsort(-result.digest.sizes[shown], kind="stable")[:HEAT_MAP_FEATURES])
+        each, places = HEAT_MAP_FEATURES // len(largest), {name: i for i, name in enumerate(space.names)}
+        terms = dict.fromkeys(
+            term for cluster in shown[largest] for term in result.topics.terms[cluster][:each]
+        )
+        return np.array([places[term] for term in terms], int)
+    features = features[~space.of_kind("depth")[features]]
+    return np.sort(features[np.argsort(-contrast.separation[features], kind="stable")[:HEAT_MAP_FEATURES]])
+
+
+def heat_map(result: Content, contrast: Contrast, shown: np.ndarray) -> Figure | None:
+    if not len(features := heat_map_features(result, contrast, shown)):
+        return None
     written = len(shown) <= WRITTEN_CLUSTERS
     columns = [str(cluster) for cluster in result.ids[shown]]
-    scores, means = contrast.scores[np.ix_(shown, features)].T, contrast.means[np.ix_(shown, features)].T
+    scores, means = contrast.scores(shown, features).T, contrast.means(shown, features).T
     if written:
         columns.append("All rows")
         scores = np.column_stack([scores, np.zeros(len(features))])
@@ -59,7 +73,7 @@ def heat_map(result: Content, contrast: Contrast, shown: np.ndarray) -> Figure:
     # Rows are numbered and then named, as two long names may be the same once shortened.
     names = axis(
         tickvals=list(range(len(features))),
-        ticktext=[literal(result.space.names[feature]) for feature in features],
+        ticktext=[literal(contrast.space.names[feature]) for feature in features],
         tickfont={"color": INK},
         ticks="",
         ticklabelstandoff=6,
@@ -72,12 +86,12 @@ def heat_map(result: Content, contrast: Contrast, shown: np.ndarray) -> Figure:
 
 def series_charts(result: Content, contrast: Contrast, shown: Sequence[int]) -> list[tuple[str, Figure]]:
     """For each run of columns whose names differ only in a number, such as hours: the means along it."""
-    space, charts = result.space, []
+    space, charts = contrast.space, []
 
     def stem(feature: int) -> str | None:
         return re.sub(r"\d+", "#", space.names[feature]) if space.kinds[feature] == "number" else None
 
-    for pattern, run in groupby(range(len(space.names)), stem):
+    for pattern, run in groupby(contrast.nameable.tolist(), stem):
         if pattern is None or len(features := list(run)) < SHORTEST_SERIES:
             continue
         names = [space.names[feature] for feature in features]
@@ -87,10 +101,10 @@ def series_charts(result: Content, contrast: Contrast, shown: Sequence[int]) -> 
                 "mode": "lines",
                 "name": str(result.ids[cluster]),
                 "x": list(map(literal, names)),
-                "y": rounded(contrast.means[cluster, features]),
+                "y": rounded(means),
                 "line": {"color": color(result.ids[cluster]), "width": 2},
             }
-            for cluster in shown
+            for cluster, means in zip(shown, contrast.means(np.array(shown), np.array(features)), strict=True)
         ]
         along = axis(type="category", showgrid=False)
         charts.append(

@@ -10,6 +10,7 @@ from daskcluster.drift.records import Drift
 from daskcluster.profiles.columns import ColumnProfile
 from daskcluster.profiles.digest import Digest
 from daskcluster.profiles.space import Space
+from daskcluster.profiles.topics import Topics
 from daskcluster.report.overview import Overview
 
 
@@ -31,3 +32,4 @@ class Content:
     stability: np.ndarray | None = None
     drift: Drift | None = None
     overview: Overview | None = None  # Of a cube's map.
+    topics: Topics | None = None

@@ -13,6 +13,7 @@ from plotly.offline import get_plotlyjs
 
 from daskcluster.drift.records import ClusterDrift, Move, relabelling
 from daskcluster.profiles.digest import TYPICAL_PER_CLUSTER, Picks
+from daskcluster.profiles.topics import excerpt
 from daskcluster.profiles.traits import AVERAGE, Contrast
 from daskcluster.report import cluster_charts, fit_charts, row_charts
 from daskcluster.report.content import Content
@@ -23,6 +24,7 @@ from daskcluster.wording import number
 MOST_CLUSTERS = 500
 FEW_CLUSTERS = 12  # Up to this many, the table of clusters shows all their sizes at a glance.
 CELL_LENGTH = 60
+_NAME_WORDS = 8  # a cell with more is a document
 
 
 @dataclass(frozen=True)
@@ -52,7 +54,7 @@ def render(result: Content) -> str:
 
 def _content(result: Content) -> dict[str, Any]:
     digest, ids = result.digest, result.ids
-    contrast = Contrast.of(digest, result.space)
+    contrast = Contrast.of(digest, result.space, result.topics)
     largest = np.argsort(-digest.sizes, kind="stable")[:MOST_CLUSTERS]
     shown = largest[np.argsort(ids[largest])]
     shares, spreads = digest.shares, digest.spreads
@@ -60,6 +62,9 @@ def _content(result: Content) -> dict[str, Any]:
     few = len(ids) <= FEW_CLUSTERS
     picture, picture_caption = row_charts.picture(result, shown)
     drifts = _drifts(result)
+    is_weighted, has_outliers, stability = digest.is_weighted, digest.outliers.any(), result.stability
+    if stability is not None and np.isnan(stability).all():
+        stability = None
     has_tree = result.tree is not None and len(result.tree.linkage) > 0
     return {
         "n_rows": int(digest.sizes.sum()),
@@ -71,17 +76,20 @@ def _content(result: Content) -> dict[str, Any]:
                 "size": int(digest.sizes[cluster]),
                 "share": shares[cluster],
                 "bar": shares[cluster] / (shares.max() or 1),
-                "weight": number(digest.full_weights[cluster]) if digest.is_weighted else None,
-                "outliers": int(digest.outliers[cluster]) if digest.outliers.any() else None,
-                "stability": None if result.stability is None else _fixed(result.stability[cluster]),
+                "weight": number(digest.full_weights[cluster]) if is_weighted else None,
+                "outliers": int(digest.outliers[cluster]) if has_outliers else None,
+                "stability": None if stability is None else _fixed(stability[cluster]),
                 "spread": number(spreads[cluster], spreads.max() / 10),
                 "traits": contrast.traits(cluster) if digest.sizes[cluster] else [],
+                "terms": result.topics.terms[cluster] if result.topics else [],
+                "typical": result.topics.typical[cluster][: None if few else 1] if result.topics else [],
             }
             for cluster in shown
         ],
         "sizes": None if few else cluster_charts.sizes_chart(result, shown),
         "heat_map": cluster_charts.heat_map(result, contrast, shown),
         "heat_map_features": cluster_charts.HEAT_MAP_FEATURES,
+        "has_terms": result.space.of_kind("term").any(),
         "has_compressed": digest.compressed_sums.size > 0,
         "compared": ids[compared].tolist(),
         "clustered_rows": distribution_rows([each for each in result.profiles if each.clustered], compared),
@@ -134,10 +142,11 @@ def _farthest(picks: Picks) -> Picks:
 
 def _row_table(picks: Picks, result: Content) -> RowTable:
     table: pa.Table = picks.cells
+    numbers = {result.space.names[i] for i in np.flatnonzero(~result.space.of_kind("term", "vector"))}
     texts = [_texts(column) for column in table.columns]
     return RowTable(
         table.column_names,
-        [name in result.space.names for name in table.column_names],
+        [name in numbers for name in table.column_names],
         [
             {
                 "number": int(picks.numbers[row]) + 1,
@@ -160,7 +169,9 @@ def _texts(column: pa.ChunkedArray) -> list[str]:
 def _text(cell: object) -> str:
     if isinstance(cell, float):
         return f"{cell:.7g}" if abs(cell) < 1e5 else f"{round(cell, 2):.15g}"
-    return "" if cell is None else shorten(str(cell), CELL_LENGTH)
+    text = "" if cell is None else str(cell)
+    # Words are read from their start, while names and paths tend to differ at an end.
+    return excerpt(text) if len(text.split()) > _NAME_WORDS else shorten(text, CELL_LENGTH)
 
 
 def _percent(share: float) -> str:

@@ -2,7 +2,9 @@
 
 import numpy as np
 
+from daskcluster.engine.blocks import stack
 from daskcluster.profiles.digest import sampling_keys
+from daskcluster.profiles.matrices import Matrix, to_dense
 from daskcluster.report.content import Content
 from daskcluster.report.figure import INK, Figure, axis, color, figure, literal, rounded
 
@@ -17,7 +19,9 @@ def map_chart(result: Content, shown: np.ndarray) -> Figure | None:
     if "latitude" not in space.kinds:
         return None
     chosen, named, values = _sampled(result, shown)
-    latitudes, longitudes = (values[:, space.kinds.index(kind)] for kind in ("latitude", "longitude"))
+    latitudes, longitudes = to_dense(
+        values[:, [space.kinds.index(kind) for kind in ("latitude", "longitude")]]
+    ).T
     # The map is cut at the widest gap between longitudes, so that places across the date line stay together.
     rising = np.sort(longitudes)
     west = rising[(np.diff(rising, append=rising[0] + 360).argmax() + 1) % len(rising)]
@@ -32,12 +36,16 @@ def map_chart(result: Content, shown: np.ndarray) -> Figure | None:
     )
 
 
-def _sampled(result: Content, shown: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _sampled(result: Content, shown: np.ndarray) -> tuple[np.ndarray, np.ndarray, Matrix]:
     """The sampled rows to draw, the clusters to mark, and the values of both in the input's units."""
     digest = result.digest
     chosen = np.argsort(sampling_keys(digest.sample.numbers))[:PICTURE_ROWS]
     named = shown[digest.sizes[shown] > 0] if len(shown) <= NAMED_CLUSTERS else shown[:0]
-    return chosen, named, result.space.to_input(np.vstack([digest.sample.cells[chosen], digest.means[named]]))
+    return (
+        chosen,
+        named,
+        result.space.to_input(stack([digest.sample.cells[chosen].astype(np.float64), digest.means[named]])),
+    )
 
 
 def picture(result: Content, shown: np.ndarray) -> tuple[Figure, str]:
@@ -50,17 +58,20 @@ def picture(result: Content, shown: np.ndarray) -> tuple[Figure, str]:
     titles = [literal(name) for name in space.names[:2]]
     if len(space.names) == 1:
         heights = np.append(np.linspace(-1, 1, len(chosen)), np.zeros(len(named)))
-        plane = np.column_stack([values, heights])
+        plane = np.column_stack([to_dense(values), heights])
         caption += ", spread out vertically at random."
     elif len(space.names) == 2:
-        plane = values
+        plane = to_dense(values)
         caption += "."
+    elif space.sparse:
+        plane, titles = _by_likeness(result, values, shown, len(chosen), named), ["", ""]
+        caption += ", placed by how much they have in common with each cluster."
     else:
         points = space.to_points(values)
         if space.metric == "cosine":
             # The middle of a cloud of unit vectors lies inside the sphere, at their mean cosine.
             points[len(chosen) :] *= 1 - digest.spreads[named, None]
-        plane, titles, kept = _project(points, len(chosen), space.names)
+        plane, titles, kept = _project(points, len(chosen), () if result.topics else space.names)
         caption += (
             f", on their two principal components, which hold {kept:.0%} of the variance. "
             "Clusters that overlap here may be apart in other directions."
@@ -69,6 +80,20 @@ def picture(result: Content, shown: np.ndarray) -> tuple[Figure, str]:
     vertical = axis(titles[1]) if len(titles) > 1 else axis(visible=False)
     traces = _scatter(result, chosen, named, plane)
     return figure(traces, PICTURE_HEIGHT, xaxis=axis(titles[0]), yaxis=vertical), caption
+
+
+def _by_likeness(
+    result: Content, values: Matrix, shown: np.ndarray, n_rows: int, named: np.ndarray
+) -> np.ndarray:
+    """Sparse rows have no main directions to speak of, but their products with the centers have."""
+    space, digest = result.space, result.digest
+    points, centers = space.to_points(values), space.to_points(space.to_input(digest.means[shown]))
+    products = to_dense(points @ centers.T)
+    if space.metric == "cosine":
+        products[n_rows:] *= 1 - digest.spreads[named, None]
+    return _project(np.pad(products, ((0, 0), (0, 1))), n_rows, ())[
+        0
+    ]  # a second column, even for one cluster
 
 
 def _scatter(result: Content, chosen: np.ndarray, named: np.ndarray, plane: np.ndarray) -> list[Figure]:
@@ -107,11 +132,14 @@ def _scatter(result: Content, chosen: np.ndarray, named: np.ndarray, plane: np.n
 
 
 def _project(points: np.ndarray, n_rows: int, names: tuple[str, ...]) -> tuple[np.ndarray, list[str], float]:
-    """Project onto the principal components of the first `n_rows` points; name them; give their variance."""
+    """Project onto the principal components of the first `n_rows` points; name them; give their variance.
+
+    Without `names` of the features, the components are only numbered.
+    """
     points = points - points[:n_rows].mean(axis=0)
     rows = points[:n_rows]
     # Subspace iteration (Halko, Martinsson and Tropp, 2011): a full SVD of 2000 features takes seconds.
-    basis = np.random.default_rng(0).standard_normal((len(names), min(len(names), 12)))
+    basis = np.random.default_rng(0).standard_normal((points.shape[1], min(points.shape[1], 12)))
     for _ in range(4):
         basis = np.linalg.qr(rows.T @ (rows @ basis))[0]
     reduced = rows @ basis
@@ -123,6 +151,6 @@ def _project(points: np.ndarray, n_rows: int, names: tuple[str, ...]) -> tuple[n
         leading = np.argsort(-abs(component), kind="stable")[:2]
         component *= np.sign(component[leading[0]])
         trends = (f"{'higher' if component[f] >= 0 else 'lower'} {literal(names[f], 20)}" for f in leading)
-        titles.append(f"Component {number} →<br>{', '.join(trends)}")
+        titles.append(f"Component {number}" + (f" →<br>{', '.join(trends)}" if names else ""))
     total = np.square(rows).sum()
     return points @ components.T, titles, float(variances[-2:].sum() / total) if total else 1.0

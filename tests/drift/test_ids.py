@@ -4,8 +4,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
 
-from daskcluster.drift.baseline import Baseline, closest_centers
+from daskcluster.drift.baseline import Baseline
 from daskcluster.drift.coverage import Coverage
+from daskcluster.drift.distances import closest_centers
 from daskcluster.drift.ids import first_ids, match_ids, starting_centers
 from daskcluster.errors import InputError
 from daskcluster.profiles.digest import make_digest

@@ -31,12 +31,19 @@ def draw(rng, n_rows, groups=GROUPS, shares=None):
     return groups[rng.choice(len(groups), n_rows, p=shares)] + rng.normal(size=(n_rows, groups.shape[1]))
 
 
-def label(rows, space, centers, weights=None):
+def label(rows, space, centers, weights=None, stretch=None):
     values = (rows - space.offset) / space.scale
     distances = cdist(values, centers, space.metric)
     labels, numbers = distances.argmin(axis=1), np.arange(len(rows))
     return make_digest(
-        values, labels, distances.min(axis=1), numbers, centers=centers, metric=space.metric, weights=weights
+        values,
+        labels,
+        distances.min(axis=1),
+        numbers,
+        centers=centers,
+        metric=space.metric,
+        weights=weights,
+        stretch=stretch,
     )
 
 
@@ -48,7 +55,7 @@ def fit(rows, k, previous=None, *, names=None, metric="euclidean", weights=None,
     centers = (
         KMeans(k, n_init=n_init, max_iter=30, random_state=0).fit(space.to_points(rows)).cluster_centers_
     )
-    digest = label(rows, space, centers, weights)
+    digest = label(rows, space, centers, weights, previous and previous.profile.stretch(space))
     ids = match_ids(previous.profile, centers, digest.sizes, space) if previous else first_ids(digest.sizes)
     drift = previous and measure_drift(previous.profile, digest, space, ids, SAME_COVERAGE)
     return SimpleNamespace(

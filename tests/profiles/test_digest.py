@@ -49,7 +49,8 @@ def test_any_parts_give_the_figures_and_rows_that_pandas_finds(seed, k, cuts, we
     groups = pd.DataFrame(values[repeated.index], dtype=float).groupby(repeated.label.to_numpy())
     np.testing.assert_array_equal(digest.sizes, rows.groupby("label").size())
     np.testing.assert_allclose(digest.means, groups.mean(), atol=1e-12)
-    np.testing.assert_allclose(digest.moments.variances, groups.var(ddof=0), atol=1e-12)
+    np.testing.assert_allclose(digest.moments.variances, groups.var(ddof=0).sum(axis=1), atol=1e-12)
+    np.testing.assert_allclose(digest.moments.within, digest.weight_shares @ groups.var(ddof=0), atol=1e-12)
     np.testing.assert_allclose(digest.spreads**2, (repeated.distance**2).groupby(repeated.label).mean())
     typical = rows.sort_values("distance", kind="stable").groupby("label").head(3)
     assert digest.typical.cells["number"].to_pylist() == sorted(typical.index)
@@ -81,7 +82,7 @@ def test_more_clusters_than_a_byte_counts():
 
 def test_variances_keep_their_digits_far_from_the_origin():
     values = 1e9 + np.random.default_rng(0).normal(size=(1000, 1))
-    assert digest_of(values, values[:1])[0].moments.variances[0, 0] == pytest.approx(values.var())
+    assert digest_of(values, values[:1])[0].moments.variances[0] == pytest.approx(values.var())
 
 
 def test_a_cluster_without_rows_stays_at_its_center():

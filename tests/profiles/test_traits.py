@@ -13,18 +13,22 @@ def digest_of(values, labels):
     return make_digest(values, labels, distances, np.arange(len(labels)), centers=centers)
 
 
+def phrases(digest, space):
+    return describe(Contrast.of(digest, space), digest.sizes)
+
+
 def test_words_name_the_strongest_features_and_skip_a_constant():
     labels = np.repeat([0, 1, 2], 30)
     values = np.column_stack([np.array([-1, 0, 1])[labels], np.full(90, 0.1), np.arange(90) % 2])
     space = Space(("height", "constant", "noise"), np.zeros(3), np.ones(3))
-    assert describe(digest_of(values, labels), space) == ["low height", "close to the average", "high height"]
+    assert phrases(digest_of(values, labels), space) == ["low height", "close to the average", "high height"]
 
 
 def test_categories_are_told_as_shares():
     labels = np.repeat([0, 1], 10)
     digest = digest_of((np.arange(20) < 9)[:, None] * 1.0, labels)
     space = Space(("plan=gold",), np.zeros(1), np.ones(1), indicators=frozenset({"plan=gold"}))
-    assert describe(digest, space) == ["mostly plan=gold", "rarely plan=gold"]
+    assert phrases(digest, space) == ["mostly plan=gold", "rarely plan=gold"]
     (trait,) = Contrast.of(digest, space).traits(0)
     assert (trait.value, trait.overall) == ("90%", "45%")
 
@@ -34,7 +38,9 @@ def test_the_variance_explained_is_one_less_the_inertia_over_the_total():
     digest = digest_of(values, (values[:, 0] > 0).astype(int))
     contrast = Contrast.of(digest, Space(("a", "b", "c"), np.full(3, 5), np.full(3, 2)))
     assert contrast.explained == pytest.approx(1 - digest.inertia / (200 * values.var(axis=0).sum()))
-    np.testing.assert_allclose(contrast.scores, (digest.means - values.mean(axis=0)) / values.std(axis=0))
+    np.testing.assert_allclose(
+        contrast.scores(np.arange(2), np.arange(3)), (digest.means - values.mean(axis=0)) / values.std(axis=0)
+    )
 
 
 @pytest.mark.parametrize(
