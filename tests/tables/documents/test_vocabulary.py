@@ -64,7 +64,7 @@ def test_documents_without_a_known_word_get_no_features(load, save):
     ("text", "languages", "left"),
     [
         ("all the men with a hat die from thirst", ("English",), "men hat die thirst"),
-        ("die Katze hat den Hut und der Hund", ("German",), "katze hut hund"),
+        ("die Katze mit dem Hut und der Hund", ("German",), "katze hut hund"),
         ("men hat wool", (), "men hat wool"),
     ],
 )
