@@ -12,13 +12,14 @@ from daskcluster.algorithms.balanced.settings import BalancedSettings
 from daskcluster.algorithms.hierarchy.settings import HierarchySettings
 from daskcluster.algorithms.kmeans.settings import Algorithm, KMeansSettings
 from daskcluster.algorithms.mixture.settings import MixtureSettings
-from daskcluster.algorithms.settings import Settings
+from daskcluster.algorithms.settings import Settings, require_room
 from daskcluster.options.declaration import Given, Option
 
 if TYPE_CHECKING:
     from daskcluster.algorithms.choose_k.sweep import Sweep
     from daskcluster.algorithms.model import Fit, Model
     from daskcluster.algorithms.monitor import Monitor
+    from daskcluster.engine.inputs.used_columns import UsedColumns
     from daskcluster.engine.rows import Rows
     from daskcluster.storage.model_file import Record
 
@@ -80,5 +81,16 @@ METHODS: dict[str, Method] = {
 
 
 def model_from_record(record: "Record") -> "Model":
+    """The model, for rows with all their columns."""
+    model, used = narrowed_model_from_record(record)
+    if used is None:
+        return model
+    require_room(model.n_clusters, model.n_clusters, used.n_features)
+    return model.widened(used)
+
+
+def narrowed_model_from_record(record: "Record") -> "tuple[Model, UsedColumns | None]":
+    """The model as it was fitted, and the columns that its rows were narrowed to, if they were."""
     kinds = {method.model.KIND: method.model for method in METHODS.values()}
-    return kinds[record["kind"]].from_record(record)
+    model, used = kinds[record["kind"]].from_record(record), record.get("used_columns")
+    return model, used and model.restored_columns(used)

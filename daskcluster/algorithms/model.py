@@ -10,6 +10,8 @@ import numpy as np
 from daskcluster.engine import METRICS
 from daskcluster.engine.blocks import Block, CenterIndex, as_block
 from daskcluster.engine.geometry import GEOMETRIES, Geometry
+from daskcluster.engine.inputs.sparse import require_sparse_width
+from daskcluster.engine.inputs.used_columns import UsedColumns
 from daskcluster.engine.survey import LARGEST_VALUE, survey_block
 from daskcluster.kernels.macqueen import Stream
 from daskcluster.storage.model_file import Record, require
@@ -73,6 +75,19 @@ class Model:
     def reordered(self, order: np.ndarray) -> Self:
         """The same model, whose cluster i is this one's `order[i]`."""
         return replace(self, centers=self.centers[order])
+
+    def widened(self, used: UsedColumns) -> Self:
+        """This model of narrowed rows, for rows with all their columns."""
+        return replace(self, centers=used.widen(self.centers).toarray())
+
+    def restored_columns(self, record: Record) -> UsedColumns:
+        """The columns that this model's rows were narrowed to, from its file."""
+        used = UsedColumns(**record)
+        require_sparse_width(used.n_features)
+        require(used.numbers.dtype.kind == "i" and used.numbers.shape == (self.centers.shape[1] - 1,))
+        require((np.diff(used.numbers, prepend=-1, append=used.n_features) > 0).all())
+        require(not self.centers[:, -1].any())
+        return used
 
     def to_record(self) -> Record:
         return {"kind": self.KIND, "centers": self.centers, "metric": self.metric, "cutoff": self.cutoff}

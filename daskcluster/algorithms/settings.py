@@ -90,11 +90,15 @@ class Deadline:
         return self.seconds is not None and time.monotonic() - self.start >= self.seconds
 
 
-def require_room(n_clusters: int, n_rows: int, n_features: int) -> None:
-    """Refuse a number of clusters that the data cannot fill, or that is past the limits."""
+def require_room(n_clusters: int, n_rows: int, n_features: int, width: str | None = None) -> None:
+    """Refuse a number of clusters that the data cannot fill, or that is past the limits.
+
+    `width` is the message's term for the features.
+    """
     if n_clusters > MOST_CLUSTERS or n_clusters * n_features > MOST_MODEL_VALUES:
         raise InputError(
-            f"{mention('n_clusters')} is {n_clusters:,}, which with {n_features:,} features would need about "
+            f"{mention('n_clusters')} is {n_clusters:,}, which with {width or f'{n_features:,} features'} "
+            "would need about "
             f"{n_clusters * (n_features * 100 + 200) / 1e9:,.1f} GB in every task. The limits are "
             f"{MOST_CLUSTERS:,} clusters and {MOST_MODEL_VALUES:,} values in the centers; ask for fewer."
         )

@@ -7,10 +7,10 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from copy import copy, deepcopy
 from dataclasses import fields, replace
-from functools import partial
+from functools import cached_property, partial
 from numbers import Integral
 from os import PathLike
-from typing import ClassVar, Self, TypeAlias, cast
+from typing import TYPE_CHECKING, ClassVar, Self, TypeAlias, TypeVar, cast
 
 import numpy as np
 import pandas as pd
@@ -30,10 +30,11 @@ from daskcluster.engine.inputs.arrow import from_arrow, is_arrow
 from daskcluster.engine.inputs.checksums import Checksums
 from daskcluster.engine.inputs.lazy import Data, Dims, Names, is_lazy, is_xarray
 from daskcluster.engine.inputs.masks import skipping_masked
-from daskcluster.engine.inputs.matrix import column_names, unmasked
+from daskcluster.engine.inputs.matrix import as_matrix, column_names, unmasked
 from daskcluster.engine.inputs.order import require_fixed_order
 from daskcluster.engine.inputs.source import Source, as_source
 from daskcluster.engine.inputs.sparse import is_sparse
+from daskcluster.engine.inputs.used_columns import UsedColumns
 from daskcluster.engine.rows import Rows, open_rows
 from daskcluster.errors import InputError
 from daskcluster.estimators.cubes import as_cube, feature_positions, samples_of, unmasked_rows
@@ -45,11 +46,22 @@ from daskcluster.estimators.labelling import (
     require_width,
     split_columns,
 )
+from daskcluster.estimators.narrowing import (
+    columns_to_fit,
+    continued,
+    dense_centers,
+    on_narrowed,
+    with_dense_init,
+)
 from daskcluster.estimators.progress import showing_progress
 from daskcluster.storage.folder import write_file
 from daskcluster.storage.model_file import pack
 
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
 RandomState: TypeAlias = int | np.random.RandomState | np.random.Generator | None
+S = TypeVar("S", bound=Settings)
 
 
 class Clusterer(ClusterMixin, BaseEstimator, ABC):
@@ -64,6 +76,7 @@ class Clusterer(ClusterMixin, BaseEstimator, ABC):
     _fit: Fit
     _columns: list[str] | None
     _dims: Dims = None  # that held the features, if the fit was of a cube
+    _used: UsedColumns | None = None  # if set, `_fit` is of rows narrowed to these
 
     @property
     @abstractmethod
@@ -79,7 +92,10 @@ class Clusterer(ClusterMixin, BaseEstimator, ABC):
         given = self._prepare(X, sample_weight, dim, fitting=True)
         if settings.LABELS_BY_POSITION:
             require_fixed_order(given.X, "labels_")  # now, rather than after the fit
-        with self._fitting(given) as (rows, fitted), showing_progress(self.progress) as monitor:
+        with (
+            self._fitting(given, settings) as (rows, fitted, settings),
+            showing_progress(self.progress) as monitor,
+        ):
             self._keep(self._fit_rows(rows, settings, monitor), fitted(), rows)
         return self
 
@@ -116,7 +132,9 @@ class Clusterer(ClusterMixin, BaseEstimator, ABC):
         """Write the fitted model, but not `labels_`, to a file or an fsspec URL that `load_model` opens."""
         fit, parameters = self._fitted(), {}
         for name, value in self.get_params().items():
-            if _is_array(value):
+            if is_sparse(value):
+                parameters[name] = as_matrix(value, np.float64)
+            elif _is_array(value):
                 parameters[name] = np.asarray(_as_table(value), np.float64)
             elif not isinstance(value, np.random.RandomState | np.random.Generator):
                 parameters[name] = value.item() if isinstance(value, np.generic) else value
@@ -126,6 +144,8 @@ class Clusterer(ClusterMixin, BaseEstimator, ABC):
             "parameters": parameters,
             "columns": self._columns,
             "dims": self._dims,
+            "used_columns": self._used
+            and {"numbers": self._used.numbers, "n_features": self._used.n_features},
             "named": hasattr(self, "feature_names_in_"),
             **fit.model.to_record(),
             "fit": fit.to_record(),
@@ -134,7 +154,7 @@ class Clusterer(ClusterMixin, BaseEstimator, ABC):
 
     def __getstate__(self) -> dict[str, object]:
         """What a pickle holds: no Dask collection, whose graph can hold the rows, or fail to pickle."""
-        state = super().__getstate__()
+        state = {name: value for name, value in super().__getstate__().items() if name != "_wide_centers"}
         parameters = {name: np.asarray(value) for name, value in self.get_params().items() if is_lazy(value)}
         return {name: value for name, value in state.items() if not is_lazy(value)} | parameters
 
@@ -153,14 +173,28 @@ class Clusterer(ClusterMixin, BaseEstimator, ABC):
 
     @property
     def cluster_centers_(self) -> np.ndarray:
-        centers = self._fitted().model.centers.view()
+        centers = (self._fitted().model.centers if self._used is None else self._wide_centers).view()
         centers.flags.writeable = False  # `predict` would not follow an edit
         return centers
+
+    @property
+    def sparse_centers_(self) -> "csr_array":
+        """The centers as a CSR array, which for hashed rows is far smaller than `cluster_centers_`."""
+        from scipy.sparse import csr_array
+
+        centers = self._fitted().model.centers
+        return self._used.widen(centers) if self._used else csr_array(centers)
+
+    @cached_property
+    def _wide_centers(self) -> np.ndarray:
+        assert self._used
+        return dense_centers(self._fitted().model.centers, self._used)
 
     def _adopt(self, fit: Fit) -> None:
         """Set the attributes that do not need the rows, after a fit or on loading one."""
         self._fit = fit
-        self.n_features_in_ = fit.model.centers.shape[1]
+        self.__dict__.pop("_wide_centers", None)
+        self.n_features_in_ = self._used.n_features if self._used else fit.model.centers.shape[1]
         self.inertia_ = fit.inertia
         self.cluster_sizes_ = fit.sizes
         self.cluster_weights_ = fit.weights
@@ -203,7 +237,7 @@ class Clusterer(ClusterMixin, BaseEstimator, ABC):
         """The method's settings, filled with the parameters of the same names, and so checked."""
         kind = METHODS[self._method_name].settings
         given = {field.name: vars(self)[field.name] for field in fields(kind) if field.name in vars(self)}
-        if _is_array(given.get("init")):
+        if _is_array(given.get("init")) and not is_sparse(given["init"]):
             given["init"] = np.asarray(unmasked(_as_table(given["init"])))
         settings = kind(seed=self._seed(), **given)
         settings.require_metric(self.metric)
@@ -220,6 +254,8 @@ class Clusterer(ClusterMixin, BaseEstimator, ABC):
         self, function: RowFunction, X: Data, names: Names, dim: Dims = None, axis: str = "cluster"
     ) -> Data:
         """`function` of each row, in the form of X. In a map, several values lie along `axis`."""
+        if self._used:
+            function = partial(on_narrowed, self._used, function)
         if (cube := as_cube(X, dim, self._dims)) is None:
             return map_rows(function, self._checked(X), self.n_features_in_, names)
         require_width((samples := samples_of(cube, self._columns)).shape[1], self.n_features_in_)
@@ -237,7 +273,8 @@ class Clusterer(ClusterMixin, BaseEstimator, ABC):
         return given
 
     def _rows(self, X: Data, sample_weight: Data, dim: Dims = None) -> Rows:
-        return self._open(self._source(self._prepare(X, sample_weight, dim)))
+        source = self._source(self._prepare(X, sample_weight, dim))
+        return self._open(self._used.narrow_source(source) if self._used else source)
 
     def _source(self, given: Prepared) -> Source:
         source = as_source(given.X, given.weights)
@@ -250,14 +287,23 @@ class Clusterer(ClusterMixin, BaseEstimator, ABC):
 
     @contextmanager
     def _fitting(
-        self, given: Prepared, label_later: bool = False
-    ) -> Iterator[tuple[Rows, Callable[[], FittedRows]]]:
-        """The rows to fit, and a function that gives what labelling them takes, once they are fitted."""
-        source = self._source(given)
+        self, given: Prepared, settings: S, label_later: bool = False
+    ) -> Iterator[tuple[Rows, Callable[[], FittedRows], S]]:
+        """The rows to fit; a function that gives what labelling them takes, once they are fitted; and the
+        settings for these rows. An earlier fit, which only a stream has, is moved to their columns.
+        """
+        X, source = given.X, self._source(given)
         source = replace(source, lengths=(lengths := source.chunk_lengths()))
+        if not self.__sklearn_is_fitted__():
+            self._used = columns_to_fit(source, settings)
+            settings = with_dense_init(settings, source.n_features, self._used)
+        elif self._used:
+            self._fit, self._used = continued(self._fit, self._used, source, settings.n_clusters)
+        if self._used:
+            X, source = self._used.narrow_input(X, source)
         with self._open(source) as rows:
             checksums = Checksums.request(rows, lengths) if is_lazy(given.X) or label_later else lambda: None
-            yield rows, lambda: FittedRows(given.X, checksums(), given.arrange)
+            yield rows, lambda: FittedRows(X, checksums(), given.arrange), settings
 
     def _checked(self, X: Data, fitting: bool = False) -> Data:
         """X as a NumPy, pandas or Dask object, once its columns are recorded or found to match."""
@@ -270,7 +316,9 @@ class Clusterer(ClusterMixin, BaseEstimator, ABC):
         if not (is_lazy(X) or is_sparse(X) or isinstance(X, pd.DataFrame | pd.Series) or _is_plain_matrix(X)):
             X = check_array(unmasked(X), dtype="numeric", ensure_all_finite=False, ensure_min_samples=0)
         if fitting:
-            for name in [name for name in vars(self) if re.fullmatch("_fit|_dims|[a-z].*_", name)]:
+            for name in [
+                name for name in vars(self) if re.fullmatch("_fit|_dims|_used|_wide_centers|[a-z].*_", name)
+            ]:
                 delattr(self, name)
         elif isinstance(X, np.ndarray) and X.shape[1] == self.n_features_in_ and self._columns is None:
             return X  # scikit-learn's check would take longer than labelling a row

@@ -110,7 +110,7 @@ def choose_k(
     if hasattr(given.X, "columns"):  # columns that the caller adds later, such as labels, are no features
         given = given._replace(X=given.X.copy(deep=False))
     with (
-        template._fitting(given, label_later=True) as (rows, fitted),
+        template._fitting(given, settings, label_later=True) as (rows, fitted, _),
         showing_progress(progress) as monitor,
     ):
         found = sweep(rows, ks, settings, monitor)

@@ -108,6 +108,8 @@ class HierarchicalClustering(Clusterer):
         self.summary_centers_, self.summary_sizes_, self.summary_weights_ = (
             each.copy() for each in summary[:3]
         )
+        if self._used:
+            self.summary_centers_ = self._used.widen(summary.centers)
 
     @property
     def _method_name(self) -> str:

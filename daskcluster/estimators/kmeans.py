@@ -17,14 +17,18 @@ from daskcluster.algorithms.kmeans.tally import labels_of
 from daskcluster.algorithms.model import Fit, Model
 from daskcluster.algorithms.settings import Auto, Seeding, require_room
 from daskcluster.engine import Metric
+from daskcluster.engine.blocks import as_block
 from daskcluster.engine.geometry import GEOMETRIES
 from daskcluster.engine.inputs.lazy import Data, Dims, is_lazy, is_lazy_frame
 from daskcluster.engine.inputs.matrix import as_matrix
+from daskcluster.engine.inputs.source import as_source
+from daskcluster.engine.inputs.sparse import is_sparse
 from daskcluster.engine.rows import Rows
 from daskcluster.engine.survey import LARGEST_VALUE
 from daskcluster.errors import InputError
 from daskcluster.estimators.base import Clusterer, RandomState
 from daskcluster.estimators.labelling import FittedRows
+from daskcluster.estimators.narrowing import columns_to_fit
 from daskcluster.estimators.progress import showing_progress
 
 
@@ -60,6 +64,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
     Attributes
     ----------
     cluster_centers_, labels_, inertia_, cluster_sizes_, cluster_weights_, n_iter_, converged_, history_
+    sparse_centers_ : the centers as a CSR array
     cutoff_ : the distance beyond which a row is an outlier, or None
 
     Examples
@@ -106,7 +111,12 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
     def from_centers(cls, centers: Data, metric: Metric = "euclidean") -> Self:
         """A fitted model with these centers, in this order. It has seen no rows, so its sizes are 0."""
         model = cls(metric=metric)
-        values = np.array(as_matrix(model._checked(centers, fitting=True)), np.float64, order="C")
+        values = as_matrix(model._checked(centers, fitting=True))
+        if is_sparse(values):
+            settings = KMeansSettings(max(values.shape[0], 1))
+            model._used = used = columns_to_fit(as_source(values), settings)
+            values = as_block(used.narrow(values) if used else values).points()
+        values = np.array(values, np.float64, order="C")
         model._adopt(_fit_of(values, model.metric))
         return model.set_params(n_clusters=len(values))
 
@@ -135,10 +145,13 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
         given = self._prepare(X, sample_weight, dim, fitting=earlier is None)
         if earlier is not None and not is_lazy_frame(given.X) and given.X.shape[0] == 0:
             return self
-        with self._fitting(given) as (rows, fitted), showing_progress(self.progress) as monitor:
+        with (
+            self._fitting(given, settings) as (rows, fitted, settings),
+            showing_progress(self.progress) as monitor,
+        ):
             if earlier is None:
                 require_room(settings.n_clusters, rows.n_rows, rows.n_features)
-            fit = continue_stream(rows, earlier, half_life or np.inf, Run(settings, monitor))
+            fit = continue_stream(rows, earlier and self._fit, half_life or np.inf, Run(settings, monitor))
             self._keep(fit, fitted(), rows)
         return self
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 import daskcluster
-from daskcluster.algorithms.methods import model_from_record
+from daskcluster.algorithms.methods import narrowed_model_from_record
 from daskcluster.estimators.base import Clusterer
 from daskcluster.storage.model_file import Record, require
 
@@ -12,7 +12,8 @@ def restore_estimator(record: Record) -> Clusterer:
     kind = getattr(daskcluster, record["estimator"])
     require(issubclass(kind, Clusterer))
     estimator = kind(**record["parameters"])
-    estimator._adopt(kind._FIT.from_record(model_from_record(record), record["fit"]))
+    model, estimator._used = narrowed_model_from_record(record)
+    estimator._adopt(kind._FIT.from_record(model, record["fit"]))
     estimator._columns = record["columns"]
     estimator._dims = record.get("dims")
     if record["named"]:

@@ -1,7 +1,8 @@
 """The model file: a NumPy .npz of plain arrays and one JSON header. Reading it never runs code.
 
 What is stored is a record: nested dicts of JSON values and arrays. Each array is an entry named after its
-path, such as `centers` or `baseline.ids`, and all the rest is in the entry `json`.
+path, such as `centers` or `baseline.ids`, and all the rest is in the entry `json`. A CSR array is a
+dict of its parts.
 """
 
 import json
@@ -18,6 +19,7 @@ from daskcluster.storage.migrations import model_from_format_1
 
 FORMAT = 2
 _MOST_BYTES = 2**33  # unpacked; room for several arrays the size of the largest centers
+_CSR_PARTS = ("data", "indices", "indptr")
 
 Record = dict[str, Any]
 
@@ -28,6 +30,10 @@ def pack(record: Record) -> bytes:
     def without_arrays(part: Record, prefix: str) -> Record:
         rest = {}
         for name, value in part.items():
+            if hasattr(value, "indptr"):
+                value = {"shape": [*map(int, value.shape)]} | {
+                    part: getattr(value, part) for part in _CSR_PARTS
+                }
             if isinstance(value, np.ndarray):
                 arrays[prefix + name] = value
             else:
@@ -80,7 +86,20 @@ def _joined(header: Record, arrays: dict[str, np.ndarray]) -> Record:
         for parent in parents:
             part = part[parent]
         part[name] = array
-    return header["record"]
+    return _with_sparse_arrays(header["record"])
+
+
+def _with_sparse_arrays(part: Any) -> Any:
+    if not isinstance(part, dict):
+        return part
+    if not isinstance(part.get("indptr"), np.ndarray):
+        return {name: _with_sparse_arrays(value) for name, value in part.items()}
+    from scipy.sparse import csr_array
+
+    rows = csr_array(tuple(part[name] for name in _CSR_PARTS), tuple(part["shape"]))
+    rows.check_format()
+    rows.sum_duplicates()
+    return rows
 
 
 def _read_arrays(data: bytes) -> dict[str, np.ndarray]:

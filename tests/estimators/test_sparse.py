@@ -1,5 +1,6 @@
 """Sparse rows give what their dense form gives, and are never made dense."""
 
+import pickle
 import tracemalloc
 
 import dask.array as da
@@ -21,6 +22,7 @@ from daskcluster import (
     choose_k,
     load_model,
 )
+from daskcluster.pipeline.own_centers import saved_estimator
 
 METRICS = ["euclidean", "cosine"]
 
@@ -197,17 +199,6 @@ def test_choosing_k():
     assert choose_k(X, range(2, 7), random_state=0).best_k == 4
 
 
-def test_hashed_rows_stay_sparse(algorithm):
-    X = documents(2000)[0]
-    hashed = sp.csr_array((X.data, X.indices * 5000, X.indptr), (2000, 2**20))  # 17 GB if dense
-    tracemalloc.start()
-    model = KMeans(2, algorithm=algorithm, max_iter=1, random_state=0).fit(hashed)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert peak < 4e8
-    assert list(np.bincount(model.predict(hashed))) == list(model.cluster_sizes_)
-
-
 def test_bad_input_is_refused():
     X = documents()[0]
     model = KMeans(2).fit(X)
@@ -222,3 +213,92 @@ def test_bad_input_is_refused():
         model.predict(X)
     with pytest.raises(InputError, match="above the limit"):
         KMeans(2).fit(sp.csr_array((5, 2**30)))
+
+
+SPREAD = 5000
+
+
+def hashed(X):
+    """The same rows, spread over 2^20 columns."""
+    return sp.csr_array((X.data, X.indices * SPREAD, X.indptr), (X.shape[0], 2**20))
+
+
+def unhashed(centers):
+    assert centers[:, : 203 * SPREAD : SPREAD].nnz == centers.nnz
+    return centers[:, : 203 * SPREAD : SPREAD].toarray()
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        *(KMeans(150, algorithm=name, max_iter=2) for name in ("auto", "lloyd", "macqueen", "hartigan-wong")),
+        BalancedKMeans(150, max_iter=1, n_init=1),
+        HierarchicalClustering(150, summary_size=200),
+    ],
+    ids=str,
+)
+def test_hashed_rows_cost_the_columns_in_use(model, squares):
+    X = uneven()
+    model.set_params(random_state=0).fit(X)  # so that compiling is not traced
+    tracemalloc.start()
+    model.fit(hashed(X))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 3e7  # dense centers would take 1.2 GB
+    assert (model.n_features_in_, model.sparse_centers_.shape) == (2**20, (150, 2**20))
+    table = squares(X.toarray(), unhashed(model.sparse_centers_))
+    assert model.inertia_ == pytest.approx(table[np.arange(300), model.labels_].sum())
+
+
+@pytest.mark.parametrize("metric", METRICS)
+def test_a_hashed_model_measures_columns_that_it_never_saw(metric, squares, tmp_path):
+    X, options = uneven(), {"algorithm": "lloyd", "metric": metric, "max_iter": 2}
+    init = sp.csr_array(np.random.default_rng(0).uniform(size=(3, 203)) * (np.arange(203) % 3 > 0))
+    plain = KMeans(3, init=init.toarray(), **options).fit(X[:20])
+    KMeans(3, init=hashed(init), **options).fit(chunked(hashed(X[:20]), 7)).save(tmp_path / "model")
+    model = pickle.loads(pickle.dumps(load_model(tmp_path / "model")))
+    assert (model.init != hashed(init)).nnz == 0
+    np.testing.assert_allclose(unhashed(sp.csr_array(model.cluster_centers_)), plain.cluster_centers_)
+    np.testing.assert_allclose(model.transform(hashed(X)), plain.transform(X))
+    np.testing.assert_allclose(model.nearest(hashed(X), 2)[0], plain.nearest(X, 2)[0])
+    np.testing.assert_allclose(model.transform(hashed(X[-2:]).toarray()), plain.transform(X[-2:]))
+    assert model.score(chunked(hashed(X), 170)) == pytest.approx(plain.score(X))
+    copied = KMeans.from_centers(model.sparse_centers_, metric)
+    np.testing.assert_allclose(copied.transform(chunked(hashed(X), 170)).compute(), plain.transform(X))
+    wide, _ = saved_estimator(str(tmp_path / "model"))
+    np.testing.assert_allclose(wide.transform(hashed(X)), plain.transform(X))
+
+
+def test_a_hashed_stream_takes_in_new_columns():
+    X = sp.hstack([uneven()[:, :-1], np.random.default_rng(0).uniform(size=(300, 1))], format="csr")
+    ours, plain = KMeans(4, init="first"), KMeans(4, init="first")
+    for part in (X[:10], X[10:40], X[10:40], X[40:]):
+        ours.partial_fit(hashed(part))
+        plain.partial_fit(part)
+        np.testing.assert_allclose(ours.cluster_centers_[:, : 203 * SPREAD : SPREAD], plain.cluster_centers_)
+    ours.partial_fit(sp.csr_array((2, 2**20)))
+    assert list(ours.predict(hashed(X))) == list(plain.partial_fit(sp.csr_array((2, 203))).predict(X))
+
+
+def test_hashed_rows_on_a_cluster(client):
+    X, topics = documents(length=60, on_topic=0.95)
+    lazy, weights = chunked(hashed(X), 70), da.ones(300, chunks=110)
+    choice = choose_k(lazy, [3, 4, 5], sample_weight=weights, random_state=0)
+    assert adjusted_rand_score(topics, choice.model().labels_.compute()) == 1
+    tree = HierarchicalClustering(2).fit(lazy).cut(4)
+    assert adjusted_rand_score(topics, tree.predict(lazy).compute()) == 1
+    np.testing.assert_array_equal(unhashed(tree.summary_centers_), X.toarray())
+
+
+def test_the_limits_of_hashed_rows():
+    X = hashed(uneven())
+    model = KMeans(2).fit(X[:5])
+    X.data[X.indptr[7]] = np.nan
+    for call in (KMeans(2).fit, model.predict, model.partial_fit):
+        with pytest.raises(InputError, match=f"Column {X.indices[X.indptr[7]]} holds NaN in row 7"):
+            call(X)
+    assert model.predict(X[:5]).tolist() == model.labels_.tolist()
+    with pytest.raises(InputError, match="1,048,576 columns in use"):
+        KMeans(200).fit(sp.eye_array(2**20))
+    with pytest.raises(InputError, match="use sparse_centers_"):
+        _ = KMeans.from_centers(sp.eye_array(100, 2**24)).cluster_centers_

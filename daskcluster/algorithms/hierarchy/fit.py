@@ -8,7 +8,7 @@ from daskcluster.algorithms.hierarchy.agglomerative import agglomerate
 from daskcluster.algorithms.hierarchy.divisive import divide
 from daskcluster.algorithms.hierarchy.leaves import Leaves, summarize
 from daskcluster.algorithms.hierarchy.merges import as_linkage, centers_of_unions, clusters_of
-from daskcluster.algorithms.hierarchy.model import Tree, TreeModel, restored, stored
+from daskcluster.algorithms.hierarchy.model import Tree, TreeModel
 from daskcluster.algorithms.hierarchy.settings import HierarchySettings
 from daskcluster.algorithms.kmeans.run import Run
 from daskcluster.algorithms.kmeans.settings import KMeansSettings
@@ -41,16 +41,14 @@ class TreeFit(Fit):
 
     def to_record(self) -> Record:
         # The model's tree holds the leaves' centers and sizes.
-        leaves = {name: getattr(self.summary, name) for name in ("weights", "inertia", "twins")}
-        leaves["means"] = stored(self.summary.means)
+        leaves = {name: getattr(self.summary, name) for name in ("weights", "means", "inertia", "twins")}
         return super().to_record() | {"leaves": leaves}
 
     @classmethod
     def from_record(cls, model: Model, record: Record) -> "TreeFit":
         if not isinstance(model, TreeModel):
             raise ValueError("it holds no tree")
-        figures = record["leaves"] | {"means": restored(record["leaves"]["means"])}
-        leaves = Leaves(model.tree.centers, model.tree.sizes, **figures)
+        leaves = Leaves(model.tree.centers, model.tree.sizes, **record["leaves"])
         require(leaves.weights.shape == leaves.sizes.shape and leaves.means.shape == leaves.centers.shape)
         require(leaves.inertia.shape == ())
         return cls(**vars(Fit.from_record(model, record)), summary=leaves)

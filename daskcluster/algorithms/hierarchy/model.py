@@ -9,29 +9,8 @@ import numpy as np
 
 from daskcluster.algorithms.model import Model
 from daskcluster.engine.blocks import CenterIndex
-from daskcluster.engine.inputs.sparse import as_csr
+from daskcluster.engine.inputs.used_columns import UsedColumns
 from daskcluster.storage.model_file import Record, require
-
-
-def stored(points: np.ndarray) -> np.ndarray | Record:
-    """Dense or sparse leaves, as a model file holds them."""
-    if isinstance(points, np.ndarray):
-        return points
-    return {
-        "data": points.data,
-        "indices": points.indices,
-        "indptr": points.indptr,
-        "shape": [*map(int, points.shape)],
-    }
-
-
-def restored(record: np.ndarray | Record) -> np.ndarray:
-    if isinstance(record, np.ndarray):
-        return record
-    from scipy.sparse import csr_array
-
-    rows = csr_array((record["data"], record["indices"], record["indptr"]), tuple(record["shape"]))
-    return as_csr(rows, np.dtype(np.float64))
 
 
 class Tree(NamedTuple):
@@ -62,15 +41,15 @@ class TreeModel(Model):
         tree = self.tree._replace(clusters=np.argsort(order)[self.tree.clusters])
         return replace(self, centers=self.centers[order], tree=tree)
 
+    def widened(self, used: UsedColumns) -> Self:
+        return replace(super().widened(used), tree=self.tree._replace(centers=used.widen(self.tree.centers)))
+
     def to_record(self) -> Record:
-        return super().to_record() | {"tree": self.tree._asdict() | {"centers": stored(self.tree.centers)}}
+        return super().to_record() | {"tree": self.tree._asdict()}
 
     @classmethod
     def from_record(cls, record: Record) -> "TreeModel":
-        plain, tree = (
-            Model.from_record(record),
-            Tree(**record["tree"] | {"centers": restored(record["tree"]["centers"])}),
-        )
+        plain, tree = Model.from_record(record), Tree(**record["tree"])
         (k, d), n = plain.centers.shape, len(tree.clusters)
         require([array.shape for array in tree] == [(n, d), (n,), (n - 1, 4), (n,)])
         require(np.isfinite(abs(tree.centers).max()) and tree.clusters.min() >= 0 and tree.clusters.max() < k)

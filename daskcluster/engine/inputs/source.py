@@ -11,7 +11,7 @@ from daskcluster.engine.inputs.gpu import is_on_gpu
 from daskcluster.engine.inputs.lazy import Data, count_rows, is_lazy, is_lazy_frame, is_xarray, whole_rows
 from daskcluster.engine.inputs.matrix import as_matrix, column_names, float_type, require_numbers
 from daskcluster.engine.inputs.order import require_fixed_order as require_fixed_order
-from daskcluster.engine.inputs.sparse import count_stored, is_sparse
+from daskcluster.engine.inputs.sparse import is_sparse, take_census
 from daskcluster.engine.inputs.weights import (
     from_one_frame,
     paired_by_position,
@@ -36,6 +36,7 @@ class Source:
     names: Sequence[str] | None = None
     n_stored: int | None = None  # the non-zeros, if the rows are sparse
     on_gpu: bool = False
+    used_columns: np.ndarray | None = None  # those that hold any, if the rows are sparse and lazy
 
     def chunk_lengths(self) -> Sequence[int]:
         return count_rows(self.chunks) if self.lengths is None else self.lengths
@@ -59,7 +60,7 @@ def as_source(X: Data, sample_weight: Data = None) -> Source:
             getattr(values, "nnz", None),
             on_gpu=is_on_gpu(values),
         )
-    n_stored = None
+    n_stored = used = None
     if not is_lazy_frame(X):
         from daskcluster.engine.inputs.annotated import is_annotated  # imports dask.array, which is slow
 
@@ -70,7 +71,7 @@ def as_source(X: Data, sample_weight: Data = None) -> Source:
         chunks = list(X.to_delayed(optimize_graph=optimize).ravel())
         n_features, dtype = X.shape[1], float_type(X.dtype)
         if is_sparse(X):
-            lengths, n_stored = count_stored(chunks)
+            lengths, n_stored, used = take_census(chunks, n_features)
     elif names is not None:
         require_numbers(X)
         chunks, n_features, dtype, lengths = X.to_delayed(), len(names), float_type(*X.dtypes), None
@@ -81,7 +82,7 @@ def as_source(X: Data, sample_weight: Data = None) -> Source:
         chunks = paired_in_one_graph(X, sample_weight)
     elif sample_weight is not None:
         chunks, lengths = paired_by_position(X, chunks, lengths, sample_weight)
-    return Source(chunks, n_features, dtype, lengths, names, n_stored, on_gpu=is_on_gpu(X))
+    return Source(chunks, n_features, dtype, lengths, names, n_stored, is_on_gpu(X), used)
 
 
 def _first_vector(chunks: Sequence[Data]) -> tuple[int, np.dtype]:

@@ -1,12 +1,27 @@
 """Sparse matrices at the door."""
 
 from collections.abc import Sequence
+from functools import reduce
+from typing import NamedTuple
 
 import dask
 import numpy as np
 
 from daskcluster.engine.inputs.lazy import Data
+from daskcluster.engine.reduction import merge_in_tree
 from daskcluster.engine.scheduling import compute
+from daskcluster.errors import InputError
+
+MOST_SPARSE_FEATURES = 2**24
+_MERGED_AT_ONCE = 16
+
+
+class Census(NamedTuple):
+    """What lazy sparse chunks hold."""
+
+    lengths: list[int]
+    n_stored: int
+    used_columns: np.ndarray
 
 
 def is_sparse(X: Data) -> bool:
@@ -20,6 +35,7 @@ def as_csr(chunk: Data, dtype: np.dtype) -> Data:
 
     if chunk.ndim != 2 or chunk.dtype.kind not in "biuf":
         raise ValueError(f"it is a sparse array of {chunk.dtype}, with shape {chunk.shape}")
+    require_sparse_width(chunk.shape[1])
     rows = csr_array(chunk.tocsr())
     rows.check_format()  # the kernels trust the indices
     rows = csr_array((rows.data.astype(dtype, copy=False), rows.indices, rows.indptr), rows.shape)
@@ -30,11 +46,35 @@ def as_csr(chunk: Data, dtype: np.dtype) -> Data:
     return rows
 
 
-def count_stored(chunks: Sequence[Data]) -> tuple[list[int], int]:
-    """The lengths of lazy sparse chunks, and their non-zeros in all. It takes a pass."""
-    lengths, counts = zip(*compute(*map(dask.delayed(_count), chunks)), strict=True)
-    return list(lengths), sum(counts)
+def require_sparse_width(n_features: int) -> None:
+    if n_features > MOST_SPARSE_FEATURES:
+        raise InputError(
+            f"The input has {n_features:,} features, above the limit of {MOST_SPARSE_FEATURES:,} for "
+            "sparse rows. Drop the unused columns, or hash into fewer."
+        )
 
 
-def _count(chunk: Data) -> tuple[int, int]:
-    return chunk.shape[0], as_csr(chunk, np.dtype(np.float64)).nnz
+def columns_in_use(rows: Data) -> np.ndarray:
+    """The columns of a CSR or NumPy array that hold anything but 0."""
+    if isinstance(rows, np.ndarray):
+        return np.flatnonzero(rows.any(axis=0))
+    used = np.zeros(rows.shape[1], bool)
+    used[rows.indices] = True
+    return np.flatnonzero(used)
+
+
+def take_census(chunks: Sequence[Data], n_features: int) -> Census:
+    """It takes a pass."""
+    require_sparse_width(n_features)
+    parts = [dask.delayed(_census_of)(chunk) for chunk in chunks]
+    return compute(*merge_in_tree(parts, dask.delayed(_joined), _MERGED_AT_ONCE))[0]
+
+
+def _census_of(chunk: Data) -> Census:
+    rows = as_csr(chunk, np.dtype(np.float64))
+    return Census([rows.shape[0]], rows.nnz, columns_in_use(rows))
+
+
+def _joined(parts: list[Census]) -> Census:
+    lengths, counts, columns = zip(*parts, strict=True)
+    return Census(reduce(list.__add__, lengths), sum(counts), np.unique(np.concatenate(columns)))
