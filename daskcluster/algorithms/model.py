@@ -10,6 +10,7 @@ import numpy as np
 from daskcluster.engine import METRICS
 from daskcluster.engine.blocks import Block, CenterIndex, as_block
 from daskcluster.engine.geometry import GEOMETRIES, Geometry
+from daskcluster.engine.inputs.matrix import float_type
 from daskcluster.engine.inputs.sparse import require_sparse_width
 from daskcluster.engine.inputs.used_columns import UsedColumns
 from daskcluster.engine.survey import LARGEST_VALUE, survey_block
@@ -36,14 +37,14 @@ class Model:
         return GEOMETRIES[self.metric]
 
     @cached_property
-    def _index(self) -> CenterIndex:
+    def index(self) -> CenterIndex:
         return CenterIndex(self.centers)
 
     def predict(self, values: np.ndarray, start: int = 0, names: Sequence[str] | None = None) -> np.ndarray:
         """The rows' clusters. `start` and `names` serve to point at a value that is not finite."""
         if not values.shape[0]:  # callers probe with no rows, which must not cost an index
             return np.empty(0, np.int32)
-        labels = self._block(values).nearest(self._index)
+        labels = self._block(values).nearest(self.index)
         if labels.min(initial=0) < 0:
             self._check(values, start, names)
         return labels
@@ -61,7 +62,7 @@ class Model:
 
     def transform(self, values: np.ndarray, start: int = 0, names: Sequence[str] | None = None) -> np.ndarray:
         """The distance from each row to every center."""
-        out = np.empty((values.shape[0], self.n_clusters), values.dtype)
+        out = np.empty((values.shape[0], self.n_clusters), float_type(values.dtype))
         if len(out):
             self._block(values).all_distances(self.centers, out)
         if not np.isfinite(out[:, 0]).all():

@@ -20,7 +20,7 @@ class PricedModel(Model):
     prices: np.ndarray
 
     @cached_property
-    def _index(self) -> CenterIndex:
+    def index(self) -> CenterIndex:
         return CenterIndex(self.centers, self.prices)
 
     def reordered(self, order: np.ndarray) -> Self:

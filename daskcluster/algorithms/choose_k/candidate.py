@@ -16,6 +16,7 @@ from daskcluster.algorithms.methods import METHODS
 from daskcluster.algorithms.model import Fit, Model
 from daskcluster.algorithms.stability import cluster_stability, subset
 from daskcluster.engine.blocks import Block
+from daskcluster.engine.inputs.matrix import float_type
 
 _ROWS, _ROWS_PER_CENTER = 4096, 32
 _MOST_COMPARED, _MOST_RESAMPLED = 12, 4  # values of k; these bound the cost of a wide range
@@ -68,7 +69,7 @@ def find_candidate(sample: Block, ks: Sequence[int], silhouettes: np.ndarray, se
 
 def _order_free_sample(sample: Block, size: int, random: np.random.Generator) -> Block:
     """Up to `size` rows, shuffled. Which ones depends on their values, and not on the order they came in."""
-    keys = sample.values @ random.normal(size=sample.n_features).astype(sample.values.dtype)
+    keys = sample.values @ random.normal(size=sample.n_features).astype(float_type(sample.values.dtype))
     return subset(sample, random.permutation(np.lexsort((sample.row_weights, keys)))[:size])
 
 

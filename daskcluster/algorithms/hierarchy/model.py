@@ -31,7 +31,7 @@ class TreeModel(Model):
     tree: Tree
 
     @cached_property
-    def _index(self) -> CenterIndex:
+    def index(self) -> CenterIndex:
         return CenterIndex(self.tree.centers)
 
     def predict(self, values: np.ndarray, start: int = 0, names: Sequence[str] | None = None) -> np.ndarray:
