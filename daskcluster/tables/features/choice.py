@@ -21,7 +21,7 @@ from daskcluster.tables.features.text_choice import choose_text
 from daskcluster.tables.passes.dataset import Dataset, assemble
 from daskcluster.tables.passes.scan import TableFacts, scan_table
 from daskcluster.tables.sources.table import Table
-from daskcluster.wording import listing, mention
+from daskcluster.wording import mention
 
 # Quantiles take memory per dimension, so vectors and wide tables get coarser ones.
 _BINS, _WIDE_BINS, _WIDE_COLUMNS = 8192, 512, 256
@@ -54,9 +54,9 @@ def choose_features(
     questions, facts, unfit = _scan(table, request, candidates)
     left_out |= unfit
     chosen = [name for name in candidates if name not in left_out]
-    if not chosen:
-        _refuse_free_text([name for name in candidates if defaults.is_free_text(facts.profiles[name])])
-    _require_some(table, chosen, left_out)
+    _require_some(
+        table, chosen, left_out, [n for n in candidates if defaults.is_free_text(facts.profiles[n])]
+    )
     request.require_importance_among(chosen)
     by_column = {
         name: recognize(name, facts.kinds[name], facts.profiles[name], request.known(name)) for name in chosen
@@ -164,23 +164,20 @@ def _measure(kinds: Sequence[Feature], facts: TableFacts, request: Request) -> t
     return tuple(used)
 
 
-def _require_some(table: Table, columns: Sequence[str], left_out: Mapping[str, str]) -> None:
+def _require_some(
+    table: Table, columns: Sequence[str], left_out: Mapping[str, str], texts: Sequence[str] = ()
+) -> None:
     if not columns:
         reasons = "; ".join(
             f"{name!r} ({reason})" for name, reason in list(_in_order(table, left_out).items())[:8]
         )
+        documents = (
+            f" To cluster documents by their words, pass {mention('text', texts[0])}." if texts else ""
+        )
         raise InputError(
-            f"The input has no column to cluster. Left out: {reasons}. Name the columns to use with "
+            f"The input has no column to cluster.{documents} Left out: {reasons}. Name the columns to use with "
             f"{mention('columns')}; if they are not the table's own, see {mention('separator')} and "
             f"{mention('header_row')}."
-        )
-
-
-def _refuse_free_text(columns: Sequence[str]) -> None:
-    if columns:
-        raise InputError(
-            f"The input has no numbers or categories to cluster, but it has text in {listing(columns, 5)}. "
-            f"To cluster documents by their words, pass {mention('text', columns[0])}."
         )
 
 
