@@ -7,13 +7,17 @@ from typing import Any
 import dask.array as da
 import dask_ml.cluster
 import numpy as np
+import sklearn.cluster
 from distributed import wait
 
 import daskcluster
-from benchmarks.datasets import describe, mixture
-from benchmarks.harness import Table, error_of, local_cluster, mean_ratio, timed
-from benchmarks.lloyd import CASES, start_of
+from benchmarks.datasets import SEED, describe, mixture
+from benchmarks.harness import Table, above, error_of, local_cluster, mean_ratio, timed
+from benchmarks.lloyd import start_of
 from benchmarks.page import headline
+
+CASES = [(2_000_000, 16, 32, "float64"), (2_000_000, 16, 32, "float32"), (1_000_000, 64, 128, "float32")]
+_SAMPLE_ROWS = 50_000
 
 
 def persisted(X: np.ndarray, n_chunks: int, **options: Any) -> da.Array:
@@ -32,44 +36,52 @@ def fit_only(model: Any, rows: da.Array) -> np.ndarray:
     return model.fit(rows).cluster_centers_
 
 
+def _fit_a_sample_and_label(k: int, rows: da.Array) -> np.ndarray:
+    sample = rows[:: len(rows) // _SAMPLE_ROWS + 1].compute()
+    model = sklearn.cluster.KMeans(k, random_state=SEED).fit(sample)
+    wait(rows.map_blocks(model.predict, drop_axis=1, dtype="int32").persist())
+    return model.cluster_centers_
+
+
 def _lloyd() -> None:
-    columns = ["data", "ours", "dask-ml", "ratio", "our fit, 8 chunks", "512 chunks", "slowdown"]
+    columns = ["data", "ours", "dask-ml", "ratio", "its error", "our fit, 8 chunks", "512 chunks", "slowdown"]
     table, ratios = Table("Exact Lloyd on two workers: seconds for 20 iterations and the labels", columns), []
-    for n, d, k, dtype in CASES[1:4]:
+    for n, d, k, dtype in CASES:
         X = mixture(n, d, k, dtype)
         options = {"init": start_of(X, k), "max_iter": 20, "tol": 0}
-        model, peer = (
-            daskcluster.KMeans(k, algorithm="lloyd", **options),
-            dask_ml.cluster.KMeans(k, **options),
-        )
+        model = daskcluster.KMeans(k, algorithm="lloyd", **options)
         rows, small = persisted(X, 8), persisted(X[:20_000], 2)
-        ours = timed(partial(fit_and_label, model, rows), budget=4)[0]
-        theirs = timed(partial(fit_and_label, peer, rows), partial(fit_and_label, peer, small))[0]
-        coarse = timed(partial(fit_only, model, rows), budget=4)[0]
-        rows = persisted(X, 512)
-        fine = timed(partial(fit_only, model, rows), budget=4)[0]
+        (ours, our_centers), (theirs, centers) = (
+            timed(partial(fit_and_label, each, rows), partial(fit_and_label, each, small))
+            for each in (model, dask_ml.cluster.KMeans(k, **options))
+        )
+        coarse, fine = (
+            timed(partial(fit_only, model, chunks), partial(fit_only, model, small), budget=1.5)[0]
+            for chunks in (rows, persisted(X, 512))
+        )
         ratios.append(theirs / ours)
-        table.row(describe(X, k), ours, theirs, ratios[-1], coarse, fine, fine / coarse)
+        excess = above(error_of(X, centers), error_of(X, our_centers))
+        table.row(describe(X, k), ours, theirs, ratios[-1], excess, coarse, fine, fine / coarse)
     table.close(f"Mean ratio: {mean_ratio(ratios):.1f}.")
     headline("Exact Lloyd on two workers: dask-ml", mean_ratio(ratios))
 
 
 def _default() -> None:
+    X, k = mixture(500_000, 16, 32), 32
     table = Table(
-        "Default fit on two workers: seconds", ["data", "ours", "dask-ml", "ratio", "dask-ml's error"]
+        f"Default fit and labels on two workers, {describe(X, k)}",
+        ["tool", "seconds", "ratio", "error above ours"],
     )
-    X = mixture(2_000_000, 16, 32)
-    rows = persisted(X, 8)
-    model, peer = daskcluster.KMeans(32, random_state=0), dask_ml.cluster.KMeans(32, random_state=0)
-    ours, our_centers = timed(partial(fit_and_label, model, rows))
-    theirs, centers = timed(partial(fit_and_label, peer, rows), warm_up=lambda: None)  # warm from Lloyd
-    table.row(
-        describe(X, 32),
-        ours,
-        theirs,
-        theirs / ours,
-        f"{error_of(X, centers) / error_of(X, our_centers) - 1:+.2%}",
-    )
+    rows, small = persisted(X, 4), persisted(X[:1000], 2)
+    fits = {
+        "ours": partial(fit_and_label, daskcluster.KMeans(k, random_state=SEED)),
+        "dask-ml": partial(fit_and_label, dask_ml.cluster.KMeans(k, random_state=SEED)),
+        "scikit-learn on a sample, then map_blocks": partial(_fit_a_sample_and_label, k),
+    }
+    results = {tool: timed(partial(fit, rows), partial(fit, small)) for tool, fit in fits.items()}
+    ours, error = results["ours"][0], error_of(X, results["ours"][1])
+    for tool, (seconds, centers) in results.items():
+        table.row(tool, seconds, seconds / ours, above(error_of(X, centers), error))
 
 
 def main() -> None:

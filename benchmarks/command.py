@@ -1,10 +1,12 @@
 """The whole command, from a file to labelled rows, beside two scripts that do the same work.
 
-Each script reads the file, standardizes, fits, and writes every column with each row's cluster and distance.
-faiss fits on a sample of 256 rows a center. Only the command chooses columns and writes a report.
+Each script reads the file, standardizes, fits, and writes what the command writes: each row's cluster and
+distance, after every column of a table. faiss fits on a sample of 256 rows a center. Only the command chooses
+columns and writes a report.
 """
 
 import contextlib
+import gzip
 import os
 import shutil
 import subprocess
@@ -20,8 +22,8 @@ import pandas as pd
 import polars as pl
 import zarr
 
-from benchmarks.datasets import describe, mixture
-from benchmarks.harness import Table, mean_ratio, timed
+from benchmarks.datasets import describe, mixture, public_cases, skewed
+from benchmarks.harness import Table, error_of_labels, mean_ratio, once, timed
 from benchmarks.page import headline
 
 COMMAND = [sys.executable, "-m", "daskcluster"]
@@ -29,8 +31,7 @@ _WITH_FAISS = """
 import sys
 import faiss, numpy as np, polars as pl
 path, k = sys.argv[1], int(sys.argv[2])
-frame = {read}
-X = frame.select(((pl.all() - pl.all().mean()) / pl.all().std(ddof=0)).cast(pl.Float32)).to_numpy(order="c")
+{read}
 model = faiss.Kmeans(X.shape[1], k, seed=0)
 model.train(X)
 squares, labels = model.index.search(X, 1)
@@ -43,47 +44,65 @@ import numpy as np, pandas as pd
 from sklearn.cluster import KMeans
 from sklearn.preprocessing import StandardScaler
 path, k = sys.argv[1], int(sys.argv[2])
-frame = {read}
-X = StandardScaler().fit_transform(frame)
+{read}
+X = StandardScaler().fit_transform(X)
 model = KMeans(k, random_state=0).fit(X)
 frame["cluster"] = model.labels_
 frame["distance"] = np.linalg.norm(X - model.cluster_centers_[model.labels_], axis=1)
 frame.to_{output}("sklearn.{output}", index=False)
 """
+_STANDARDIZED = "((pl.all() - pl.all().mean()) / pl.all().std(ddof=0)).cast(pl.Float32)"
+_WARM_UP_PART = 20  # each side first runs on a file of one row in so many
+_MOST_SKLEARN_ROWS = 10**7  # beyond it, that script takes minutes
 
 
 class Format(NamedTuple):
-    make: Callable[[pd.DataFrame, str], object]
-    polars: str  # how each script reads it
+    make: Callable[[np.ndarray, str], object]
+    polars: str  # how each script gets X, and the frame that it adds the labels to
     pandas: str
-    output: str = "parquet"
+    output: str
+    options: tuple[str, ...] = ()
 
 
-def _array_format(make: Callable[[str, np.ndarray], object], load: str) -> Format:
+def _table_format(make: Callable[[np.ndarray, str], object], polars: str, pandas: str, output: str) -> Format:
+    with_polars = f"frame = {polars}\nX = frame.select({_STANDARDIZED}).to_numpy(order='c')"
+    return Format(make, with_polars, f"X = frame = {pandas}", output)
+
+
+def _array_format(save: Callable[[str, np.ndarray], object], load: str) -> Format:
+    """The command does not copy an array into its labels, so the scripts do not."""
     return Format(
-        lambda frame, path: make(path, frame.to_numpy()),
-        f"pl.DataFrame({load}, orient='row')",
-        f"pd.DataFrame({load}).add_prefix('x')",
+        lambda X, path: save(path, X),
+        f"X, frame = {load}, pl.DataFrame()\nX -= X.mean(axis=0)\nX /= X.std(axis=0)",
+        f"X, frame = {load}, pd.DataFrame()",
+        "parquet",
+        ("--scale", "standard"),
     )
 
 
-_CSV = Format(
-    lambda frame, path: frame.round(4).to_csv(path, index=False),
-    "pl.read_csv(path)",
-    "pd.read_csv(path)",
-    "csv",
-)
+def _write_csv(X: np.ndarray, path: str) -> None:
+    with gzip.open(path, "wb", 1) if path.endswith(".gz") else open(path, "wb") as file:
+        file.write(as_polars(X).write_csv(float_precision=4).encode())
+
+
+_CSV = _table_format(_write_csv, "pl.read_csv(path)", "pd.read_csv(path, engine='pyarrow')", "csv")
 _FORMATS = {
-    "parquet": Format(pd.DataFrame.to_parquet, "pl.read_parquet(path)", "pd.read_parquet(path)"),
+    "parquet": _table_format(
+        lambda X, path: as_frame(X).to_parquet(path),
+        "pl.read_parquet(path)",
+        "pd.read_parquet(path)",
+        "parquet",
+    ),
     "csv": _CSV,
     "csv.gz": _CSV,
-    "jsonl": Format(
-        lambda frame, path: frame.to_json(path, orient="records", lines=True),
+    "jsonl": _table_format(
+        lambda X, path: as_polars(X.round(10)).write_ndjson(path),
         "pl.read_ndjson(path)",
-        "pd.read_json(path, lines=True)",
+        "pd.read_json(path, lines=True, engine='pyarrow')",
+        "parquet",
     ),
-    "xlsx": Format(
-        lambda frame, path: frame.to_excel(path, index=False),
+    "xlsx": _table_format(
+        lambda X, path: as_frame(X).to_excel(path, index=False),
         "pl.from_pandas(__import__('pandas').read_excel(path, engine='calamine'))",
         "pd.read_excel(path, engine='calamine')",
         "csv",
@@ -92,12 +111,12 @@ _FORMATS = {
     "zarr": _array_format(zarr.save, "__import__('zarr').load(path)"),
 }
 SMALLER_CASES = [
-    ("csv", 200, 4, 3, "float64"),
-    ("xlsx", 20_000, 8, 6, "float64"),
-    ("csv.gz", 200_000, 16, 12, "float64"),
-    ("jsonl", 300_000, 16, 12, "float64"),
-    ("npy", 1_000_000, 32, 24, "float32"),
-    ("zarr", 1_000_000, 32, 24, "float32"),
+    ("csv", mixture, 200, 4, 3, "float64"),
+    ("xlsx", mixture, 20_000, 8, 6, "float64"),
+    ("csv.gz", mixture, 200_000, 16, 12, "float64"),
+    ("jsonl", skewed, 300_000, 16, 12, "float64"),
+    ("npy", mixture, 1_000_000, 32, 24, "float32"),
+    ("zarr", mixture, 1_000_000, 32, 24, "float32"),
 ]
 LARGE_CASES = [
     ("parquet", 2_000_000, 20, 16, "float64"),
@@ -106,14 +125,12 @@ LARGE_CASES = [
 ]
 
 
-class Seconds(NamedTuple):
-    ours: float
-    faiss: float
-    sklearn: float
-
-
 def as_frame(X: np.ndarray) -> pd.DataFrame:
     return pd.DataFrame(X).add_prefix("x")
+
+
+def as_polars(X: np.ndarray) -> pl.DataFrame:
+    return pl.DataFrame(X, [f"x{j}" for j in range(X.shape[1])], orient="row")
 
 
 def run(*command: object, **environment: str) -> None:
@@ -128,39 +145,40 @@ def _ours(path: str, k: int, *options: str, **environment: str) -> None:
 
 
 def _error(X: np.ndarray, path: str) -> float:
-    """The written labels' sum of squared distances to their clusters' means, in standard units."""
     scan = pl.scan_csv if path.endswith(".csv") else pl.scan_parquet
-    labels = scan(path).select("cluster").collect().to_series().to_numpy()
-    sizes, total = np.maximum(np.bincount(labels), 1), 0.0
-    for column in X.T:
-        values = column.astype(np.float64)
-        values = (values - values.mean()) / values.std()
-        total += np.square(values - (np.bincount(labels, values) / sizes)[labels]).sum()
-    return total
+    return error_of_labels(X, scan(path).select("cluster").collect().to_series().to_numpy(), standardize=True)
 
 
-def _compare(table: Table, suffix: str, n: int, d: int, k: int, dtype: str) -> Seconds:
-    (make, with_polars, with_pandas, output), X = _FORMATS[suffix], mixture(n, d, k, dtype)
+def _compare(table: Table, suffix: str, name: str, X: np.ndarray, k: int) -> list[float]:
+    """Adds a row, and returns each script's time over ours."""
+    make, with_polars, with_pandas, output, options = _FORMATS[suffix]
     path, small = f"rows.{suffix}", f"small.{suffix}"
-    make(as_frame(X), path)
-    make(as_frame(X[: 200_000 if suffix == "parquet" else 200]), small)
-    # By default an array's one column of vectors is neither scaled nor copied.
-    options = ("--scale", "standard", "--keep", "x") if suffix in ("npy", "zarr") else ()
-    sides: list[Callable[[str, int], None]] = [
-        lambda path, k: _ours(path, k, *options),
-        partial(run, sys.executable, "-c", _WITH_FAISS.format(read=with_polars, output=output)),
-        partial(run, sys.executable, "-c", _WITH_SKLEARN.format(read=with_pandas, output=output)),
-    ]
-    warm_up = path if n < 10**7 else small
-    seconds = Seconds(*(timed(partial(side, path, k), partial(side, warm_up, k), 4)[0] for side in sides))
-    ours, *theirs = (_error(X, f"{name}.{output}") for name in ("ours/labels", "faiss", "sklearn"))
-    cells = [
-        cell
-        for time, error in zip(seconds[1:], theirs, strict=True)
-        for cell in (time, time / seconds.ours, f"{error / ours - 1:+.1%}")
-    ]
-    table.row(f"{suffix}, {describe(X, k)}", seconds.ours, *cells)
-    return seconds
+    make(X, path)
+    make(X[: max(200, len(X) // _WARM_UP_PART)], small)
+    script = partial(run, sys.executable, "-c")
+    sides: dict[str, Callable[[str, int], None]] = {
+        "ours/labels": lambda path, k: _ours(path, k, *options),
+        "faiss": partial(script, _WITH_FAISS.format(read=with_polars, output=output)),
+    }
+    if len(X) <= _MOST_SKLEARN_ROWS:
+        sides["sklearn"] = partial(script, _WITH_SKLEARN.format(read=with_pandas, output=output))
+    (ours, our_error), *theirs = (
+        (timed(partial(side, path, k), partial(side, small, k), 2.5)[0], _error(X, f"{stem}.{output}"))
+        for stem, side in sides.items()
+    )
+    cells = [cell for time, error in theirs for cell in (time, time / ours, f"{error / our_error - 1:+.1%}")]
+    table.row(f"{suffix}, {name}, {describe(X, k)}", ours, *[*cells, "not run", None, None][:6])
+    return [time / ours for time, _ in theirs]
+
+
+def _start_up() -> None:
+    table = Table("The command's fixed costs", ["", "seconds"])
+    table.row("`daskcluster --help`", timed(partial(run, *COMMAND, "--help"), budget=1)[0])
+    run(*COMMAND, "example", "people.csv")
+    example = partial(_ours, "people.csv", 3)
+    table.row("Fitting the file of `daskcluster example`", timed(example)[0])
+    compiling = partial(example, NUMBA_CACHE_DIR=str(Path("cache").resolve()))
+    table.row("The same for the first time on a machine, which compiles", once(compiling)[0])
 
 
 def main() -> None:
@@ -178,18 +196,18 @@ def main() -> None:
                 "error",
             ],
         )
-        for case in SMALLER_CASES:
-            _compare(table, *case)
-        large = [_compare(table, *case) for case in LARGE_CASES]
-        usage = timed(partial(run, *COMMAND, "--help"))[0]
-        run(*COMMAND, "example", "people.csv")
-        compiled = timed(partial(_ours, "people.csv", 3))[0]
-        first = timed(
-            partial(_ours, "people.csv", 3, NUMBA_CACHE_DIR=str(Path("cache").resolve())), lambda: None, 0
-        )[0]
-        ratio = mean_ratio(each.faiss / each.ours for each in large)
-        table.close(
-            f"On the last three files, the mean ratio to Polars and faiss is {ratio:.2f}. --help takes "
-            f"{usage:.2f} s and the example {compiled:.1f} s; compiling adds {first - compiled:.1f} s, once."
+        for suffix, make, n, d, k, dtype in SMALLER_CASES:
+            _compare(table, suffix, make.__name__, make(n, d, k, dtype), k)
+        for case in public_cases({"large/flights": 20}):
+            _compare(table, "parquet", *case)
+        large = [
+            _compare(table, suffix, "mixture", mixture(n, d, k, dtype), k)
+            for suffix, n, d, k, dtype in LARGE_CASES
+        ]
+        ratio = mean_ratio(ratios[0] for ratios in large)
+        table.close(f"On the last three files, the mean ratio to Polars and faiss is {ratio:.2f}.")
+        headline("File to labels, 2M to 20M rows: Polars and faiss", ratio)
+        headline(
+            "File to labels, 2M rows: pandas and scikit-learn", mean_ratio(each[1] for each in large[:2])
         )
-        headline("File to labels, 2M rows: pandas and scikit-learn", large[0].sklearn / large[0].ours)
+        _start_up()

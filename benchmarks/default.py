@@ -1,32 +1,28 @@
 """The default fit: time and error together, and the error against published optima."""
 
-import time
+import statistics
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 import pandas as pd
 
 from benchmarks import peers
-from benchmarks.datasets import DATA, SEED, describe, mixture, public
-from benchmarks.harness import Table, error_of, mean_ratio
+from benchmarks.datasets import DATA, SEED, Case, describe, mixture, public_cases, shrunk, skewed
+from benchmarks.harness import Table, above, error_of, mean_ratio, once
 from benchmarks.page import headline
 
-SEEDS = range(SEED, SEED + 3)
-_PATIENCE = 25  # seconds, after which a slow peer gets no further seed
-PEERS = ("scikit-learn", "e-means", "faiss")
+SEEDS = range(SEED, SEED + shrunk(3, 1))
+_PATIENCE = 2  # seconds, after which a contender gets no further seed
 
 
-def _cases() -> Iterator[tuple[str, np.ndarray, int]]:
-    for name, k in [
-        ("large/flights", 20),
-        ("large/skin", 25),
-        ("labelled/birch1", 100),
-        ("fashion-mnist", 64),
-    ]:
-        if (X := public(name)) is not None:
-            yield name.split("/")[-1], X, k
+def _cases() -> Iterator[Case]:
+    yield from public_cases(
+        {"large/flights": 20, "large/skin": 25, "labelled/birch1": 100, "fashion-mnist": 64}
+    )
     yield "mixture", mixture(2_000_000, 16, 32), 32
-    yield "mixture", mixture(1_000_000, 64, 128), 128
+    yield "skewed", skewed(500_000, 12, 24), 24
+    yield "mixture", mixture(500_000, 64, 128), 128
 
 
 def seconds_and_error(
@@ -37,40 +33,50 @@ def seconds_and_error(
     times, errors = [], []
     for seed in SEEDS:
         if sum(times) < patience:
-            time.sleep(0.05)
-            start = time.perf_counter()
-            centers = fit(X, k, seed)
-            times.append(time.perf_counter() - start)
+            seconds, centers = once(partial(fit, X, k, seed))
+            times.append(seconds)
             errors.append(error_of(X, centers))
-    return float(np.median(times)), float(np.mean(errors))
+    return statistics.median(times), statistics.mean(errors)
 
 
 def _against_peers() -> None:
-    columns = ["data", "ours", *PEERS, "ratio to scikit-learn", "to e-means"]
-    table, ratios = Table("Default fit: seconds, and error above ours", columns), []
+    table = Table("Default fit: seconds, and error above ours", ["data", "ours", *peers.DEFAULT])
+    ratios, excesses = [], []
     for name, X, k in _cases():
-        peers.our_default(X, k, 0)
         ours, error = seconds_and_error(peers.our_default, X, k)
-        theirs = [seconds_and_error(peers.DEFAULT[peer], X, k) for peer in PEERS]
-        ratios.append((theirs[0][0] / ours, theirs[1][0] / ours))
-        cells = [f"{seconds:.3g}, {their_error / error - 1:+.2%}" for seconds, their_error in theirs]
-        table.row(f"{name}, {describe(X, k)}", ours, *cells, *ratios[-1])
-    means = [mean_ratio(column) for column in zip(*ratios, strict=True)]
-    table.close(f"Mean ratio: {means[0]:.1f} to scikit-learn, {means[1]:.1f} to e-means.")
-    headline("Default fit: scikit-learn", means[0])
-    headline("Default fit: faiss e-means", means[1])
+        theirs = [seconds_and_error(fit, X, k) for fit in peers.DEFAULT.values()]
+        ratios.append([seconds / ours for seconds, _ in theirs])
+        excesses.append([their_error / error for _, their_error in theirs])
+        cells = [f"{seconds:.3g}, {above(their_error, error)}" for seconds, their_error in theirs]
+        table.row(f"{name}, {describe(X, k)}", ours, *cells)
+    means, errors = ([mean_ratio(column) for column in np.transpose(each)] for each in (ratios, excesses))
+    table.row("Mean ratio", None, *means)
+    table.row("Mean error above ours", None, *(above(error, 1) for error in errors))
+    for peer, mean, error in zip(peers.DEFAULT, means, errors, strict=True):
+        headline(f"Default fit: {peer} (error {error - 1:+.1%})", mean)
 
 
 def _against_optima(best_known: pd.DataFrame) -> None:
-    table = Table(f"Error above the best known, on {len(best_known)} small cases", ["", "mean", "worst"])
-    for label, fit in [("ours", peers.our_default), ("scikit-learn", peers.DEFAULT["scikit-learn"])]:
-        excess = [
-            error_of(X, fit(X, k, seed)) / best - 1
-            for name, k, best in best_known.itertuples(index=False)
-            if (X := public(f"optima/{name}")) is not None
-            for seed in SEEDS
-        ]
-        table.row(label, f"{np.mean(excess):.2%}", f"{max(excess):.2%}")
+    cases = [
+        (np.load(DATA / "optima" / f"{name}.npz")["X"].astype(np.float64), k, best)
+        for name, k, best in best_known.itertuples(index=False)
+    ]
+    table = Table(
+        f"Error above the best known, on {len(cases)} small cases", ["", "mean", "worst", "seconds for all"]
+    )
+    fits = {
+        "ours": peers.our_default,
+        "scikit-learn, ten restarts": peers.ten_restarts,
+        "scikit-learn, one start": peers.DEFAULT["scikit-learn"],
+    }
+    for label, fit in fits.items():
+        fit(*cases[0][:2], 0)
+        times, excess = [], []
+        for seed in SEEDS:
+            seconds, found = once(lambda fit=fit, seed=seed: [fit(X, k, seed) for X, k, _ in cases])
+            times.append(seconds)
+            excess += [error_of(X, each) / best - 1 for (X, _, best), each in zip(cases, found, strict=True)]
+        table.row(label, f"{np.mean(excess):.2%}", f"{max(excess):.2%}", statistics.median(times))
 
 
 def main() -> None:

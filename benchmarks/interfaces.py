@@ -1,6 +1,6 @@
 """Every method through every interface, on a small and a large input, beside scikit-learn in memory."""
 
-import os
+import contextlib
 import shutil
 import tempfile
 import warnings
@@ -13,16 +13,18 @@ import dask.array as da
 import dask.dataframe as dd
 import numpy as np
 from distributed import Client, wait
-from sklearn import cluster, preprocessing
+from sklearn import cluster, neighbors, preprocessing
+from sklearn.mixture import GaussianMixture as SklearnMixture
 
 from benchmarks.cluster import persisted
-from benchmarks.command import COMMAND, as_frame, run
-from benchmarks.datasets import SEED, describe, mixture
-from benchmarks.harness import Table, local_cluster, timed
-from daskcluster import BalancedKMeans, HierarchicalClustering, KMeans, choose_k
+from benchmarks.command import COMMAND, as_frame, as_polars, run
+from benchmarks.datasets import SEED, describe, mixture, shrunk
+from benchmarks.harness import Table, local_cluster, once, timed
+from daskcluster import BalancedKMeans, GaussianMixture, HierarchicalClustering, KMeans, choose_k, fit_table
 
 K = 16
-SHAPES = [(2000, 6), (2_000_000, 20)]
+_SMALL, _LARGE = (shrunk(2000, 500), 6), (1_000_000, 20)
+_BUDGET = 0.15  # seconds for the repeats of one cell
 
 
 class Work(NamedTuple):
@@ -53,8 +55,16 @@ def _works(X: np.ndarray) -> list[Work]:
     )
     model, peer = (cls(K, random_state=0).fit(X[:2000]) for cls in (KMeans, cluster.KMeans))
     ward = cluster.AgglomerativeClustering(K).fit_predict if len(X) < 10**4 else None
+    finder = neighbors.NearestNeighbors(n_neighbors=3, algorithm="brute").fit(model.cluster_centers_)
     return [
         Work("default fit", _ours(), fit, _theirs()),
+        Work(
+            "fit_table",
+            lambda X: fit_table(X, n_clusters=K, scale="standard").labels,
+            None,
+            lambda X: _theirs()(preprocessing.scale(X)),
+        ),
+        Work("1% outliers", _ours(outliers=0.01), f"{fit} --outliers 0.01", None),
         Work(
             "weights",
             lambda X: KMeans(K, random_state=0).fit(X, sample_weight=_weights(X)).labels_,
@@ -80,7 +90,7 @@ def _works(X: np.ndarray) -> list[Work]:
             "MacQueen",
             _ours(algorithm="macqueen"),
             f"{fit} --algorithm macqueen",
-            _theirs(cluster.MiniBatchKMeans),
+            _theirs(cluster.MiniBatchKMeans, max_iter=1),
         ),
         Work(
             "Hartigan-Wong", _ours(algorithm="hartigan-wong"), f"{fit} --algorithm hartigan-wong", _theirs()
@@ -94,6 +104,12 @@ def _works(X: np.ndarray) -> list[Work]:
         ),
         Work("balanced", _ours(BalancedKMeans), f"{fit} --algorithm balanced", None),
         Work(
+            "mixture, diagonal",
+            _ours(GaussianMixture, covariance_type="diag"),
+            f"{fit} --algorithm gaussian-mixture --covariance diag",
+            _theirs(SklearnMixture, covariance_type="diag"),
+        ),
+        Work(
             "choose_k, 2 to 12",
             lambda X: choose_k(X, random_state=0).model().labels_,
             f"{fit} -k auto",
@@ -101,21 +117,18 @@ def _works(X: np.ndarray) -> list[Work]:
         ),
         Work("predict", model.predict, "predict model rows.parquet", peer.predict),
         Work("transform", model.transform, None, peer.transform),
+        Work("nearest 3", partial(model.nearest, n=3), None, finder.kneighbors),
     ]
 
 
-def _seconds(work: Work, rows: Any, scheduler: Client | None = None) -> float:
+def _on(scheduler: Client | str, work: Work, rows: Any) -> None:
     """Lazy results are computed, and stay where they are made."""
-
-    def call() -> None:
-        result = work.ours(rows)
-        if dask.is_dask_collection(result):
-            result = result.persist()
-        if scheduler:
-            wait(result)
-
-    with dask.config.set(scheduler=scheduler or "threads"):
-        return timed(call, budget=0.5)[0]
+    with dask.config.set(scheduler=scheduler):
+        results = work.ours(rows)
+        results = results if isinstance(results, tuple) else [results]
+        results = dask.persist(*filter(dask.is_dask_collection, results))
+        if isinstance(scheduler, Client):
+            wait(results)
 
 
 def _command(arguments: str) -> None:
@@ -123,39 +136,39 @@ def _command(arguments: str) -> None:
     run(*COMMAND, *arguments.split(), "-o", "out")
 
 
-def _table(X: np.ndarray, client: Client) -> None:
-    columns = [
-        "work",
-        "scikit-learn",
-        "NumPy",
-        "pandas",
-        "Dask array",
-        "Dask frame",
-        "two workers",
-        "command",
-    ]
-    table = Table(f"Methods by interface on {describe(X, K)}: seconds", columns)
-    frame = as_frame(X)
+def _table(X: np.ndarray, client: Client, warm: bool) -> None:
+    def seconds(call: Callable[..., Any], *arguments: Any) -> float:
+        return timed(partial(call, *arguments), (lambda: None) if warm else None, _BUDGET)[0]
+
+    frame, n_chunks = as_frame(X), -(-len(X) // 250_000)
+    inputs = {
+        "NumPy": X,
+        "pandas": frame,
+        "Polars": as_polars(X),
+        "Dask array": da.from_array(X, chunks=(250_000, -1)),
+        "Dask frame": dd.from_pandas(frame, npartitions=n_chunks),
+    }
+    table = Table(
+        f"Methods by interface on {describe(X, K)}: seconds",
+        ["work", "scikit-learn", *inputs, "two workers", "command"],
+    )
     frame.assign(weight=_weights(X)).to_parquet("rows.parquet")
     run(*COMMAND, "fit", "rows.parquet", "-k", K, "--exclude", "weight", "-o", "model", "--overwrite")
-    n_chunks = len(X) // 250_000 + 1
-    inputs = [X, frame, da.from_array(X, chunks=(250_000, -1)), dd.from_pandas(frame, npartitions=n_chunks)]
     with dask.config.set(scheduler=client):
         remote = persisted(X, n_chunks)
-    warm_up = None if len(X) < 10**4 else lambda: None  # the small input has compiled the command's kernels
     for work in _works(X):
         table.row(
             work.name,
-            work.theirs and timed(partial(work.theirs, X), partial(work.theirs, X[:2000]), budget=0.5)[0],
-            *(_seconds(work, rows) for rows in inputs),
-            _seconds(work, remote, client),
-            work.arguments and timed(partial(_command, work.arguments), warm_up, budget=0)[0],
+            work.theirs and seconds(work.theirs, X),
+            *(seconds(_on, "threads", work, rows) for rows in inputs.values()),
+            seconds(_on, client, work, remote),
+            # The cells before it have compiled what the command needs.
+            work.arguments and once(partial(_command, work.arguments))[0],
         )
 
 
 def main() -> None:
     warnings.filterwarnings("ignore", "X has feature names")  # one model serves every interface
-    with tempfile.TemporaryDirectory() as folder, local_cluster() as client:
-        os.chdir(folder)
-        for n_rows, n_features in SHAPES:
-            _table(mixture(n_rows, n_features, 20, "float64", SEED + 200), client)
+    with tempfile.TemporaryDirectory() as folder, local_cluster() as client, contextlib.chdir(folder):
+        for shape in (_SMALL, _LARGE):  # the first table is the warm-up of the second
+            _table(mixture(*shape, 20, "float64", SEED + 200), client, warm=shape is _LARGE)

@@ -4,7 +4,7 @@ import tracemalloc
 
 import numpy as np
 
-from benchmarks.datasets import describe, mixture
+from benchmarks.datasets import describe, mixture, shrunk
 from benchmarks.harness import Table
 from daskcluster import KMeans
 
@@ -24,16 +24,16 @@ def _peak(model: KMeans, X: np.ndarray) -> float:
 def main() -> None:
     table = Table("Peak memory added by a fit: MB", ["data", "input", "16 B a row + 200", *ALGORITHMS])
     cases = [
-        (lambda: mixture(20_000_000, 8, 16), 16, "euclidean", ""),
-        (lambda: mixture(20_000_000, 8, 16), 16, "cosine", ", cosine"),
-        (lambda: np.asfortranarray(mixture(4_000_000, 16, 32, "float64")), 32, "euclidean", ", by columns"),
-        (lambda: mixture(200_000, 384, 64, "float64"), 64, "euclidean", ""),
-        (lambda: mixture(250_000, 2, 50, "float64"), 6000, "euclidean", ""),
+        (lambda: mixture(20_000_000, 8, 16), 16, {"euclidean": "", "cosine": ", cosine"}),
+        (lambda: np.asfortranarray(mixture(4_000_000, 16, 32, "float64")), 32, {"euclidean": ", by columns"}),
+        (lambda: mixture(200_000, 384, 64, "float64"), 64, {"euclidean": ""}),
+        (lambda: mixture(250_000, 2, 50, "float64"), shrunk(6000, 1024), {"euclidean": ""}),
     ]
-    for make, k, metric, remark in cases:
+    for make, k, remarks in cases:
         X = make()
-        peaks = [
-            _peak(KMeans(k, algorithm=name, metric=metric, max_iter=2, random_state=0), X)
-            for name in ALGORITHMS
-        ]
-        table.row(describe(X, k) + remark, X.nbytes / 1e6, 16 * len(X) / 1e6 + 200, *peaks)
+        for metric, remark in remarks.items():
+            peaks = [
+                _peak(KMeans(k, algorithm=name, metric=metric, max_iter=2, random_state=0), X)
+                for name in ALGORITHMS
+            ]
+            table.row(describe(X, k) + remark, X.nbytes / 1e6, 16 * len(X) / 1e6 + 200, *peaks)

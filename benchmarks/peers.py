@@ -7,11 +7,14 @@ import faiss
 import numpy as np
 import sklearn.cluster
 from faiss.contrib.e_means import NumpyEmeans
+from superkmeans import SuperKMeans
 
 import daskcluster
 
 Lloyd = Callable[[np.ndarray, np.ndarray, int], np.ndarray]
 Default = Callable[[np.ndarray, int, int], np.ndarray]
+
+ROWS_PER_CENTER = 256  # the sample that faiss takes by default
 
 
 def _lloyd_of(cls: type, **options: object) -> Lloyd:
@@ -37,10 +40,10 @@ def _faiss_lloyd(X: np.ndarray, start: np.ndarray, iterations: int) -> np.ndarra
     return model.centroids
 
 
-def _faiss_default_of(cls: type) -> Default:
+def _faiss_default_of(cls: type, **options: object) -> Default:
     def fit(X: np.ndarray, k: int, seed: int) -> np.ndarray:
         X = np.ascontiguousarray(X, np.float32)
-        model = cls(X.shape[1], k, seed=seed)
+        model = cls(X.shape[1], k, seed=seed, **options)
         trained = model.train(X)
         model.assign(X)
         return trained[0] if cls is NumpyEmeans else model.centroids
@@ -48,20 +51,30 @@ def _faiss_default_of(cls: type) -> Default:
     return fit
 
 
-our_lloyd = _lloyd_of(daskcluster.KMeans, algorithm="lloyd")
-our_default = _default_of(daskcluster.KMeans)
+def super_kmeans(X: np.ndarray, k: int, seed: int) -> np.ndarray:
+    X = np.ascontiguousarray(X, np.float32)
+    model = SuperKMeans(k, X.shape[1], seed=seed)
+    centers = model.train(X)
+    model.assign(X, centers)
+    return centers
 
-LLOYD = {"scikit-learn": _lloyd_of(sklearn.cluster.KMeans), "faiss": _faiss_lloyd}
-DEFAULT = {
-    "scikit-learn": _default_of(sklearn.cluster.KMeans),
-    "e-means": _faiss_default_of(NumpyEmeans),
-    "faiss": _faiss_default_of(faiss.Kmeans),
-}
-ten_restarts = _default_of(sklearn.cluster.KMeans, n_init=10)
-super_kmeans = _faiss_default_of(faiss.SuperKmeans)
 
+ESTIMATORS = {"scikit-learn": sklearn.cluster.KMeans}
 if find_spec("sklearnex"):
     import sklearnex.cluster
 
-    LLOYD["intelex"] = _lloyd_of(sklearnex.cluster.KMeans)
-    DEFAULT["intelex"] = _default_of(sklearnex.cluster.KMeans)
+    ESTIMATORS["intelex"] = sklearnex.cluster.KMeans
+
+our_lloyd = _lloyd_of(daskcluster.KMeans, algorithm="lloyd")
+our_default = _default_of(daskcluster.KMeans)
+ten_restarts = _default_of(sklearn.cluster.KMeans, n_init=10)
+
+LLOYD = {name: _lloyd_of(cls) for name, cls in ESTIMATORS.items()} | {
+    "elkan": _lloyd_of(sklearn.cluster.KMeans, algorithm="elkan"),
+    "faiss": _faiss_lloyd,
+}
+DEFAULT = {name: _default_of(cls) for name, cls in ESTIMATORS.items()} | {
+    "e-means": _faiss_default_of(NumpyEmeans),
+    "sampled e-means": _faiss_default_of(NumpyEmeans, max_points_per_centroid=ROWS_PER_CENTER),
+    "faiss": _faiss_default_of(faiss.Kmeans),
+}

@@ -1,15 +1,18 @@
-"""Using a fitted model, beside scikit-learn."""
+"""Labelling rows by the centers of a fitted model."""
 
 from collections.abc import Callable
 from functools import partial
 
+import faiss
 import numpy as np
-import sklearn.cluster
 
 import daskcluster
+from benchmarks import peers
 from benchmarks.datasets import describe, mixture
 from benchmarks.harness import Table, mean_ratio, timed
 from benchmarks.page import headline
+
+Predict = Callable[[np.ndarray], object]
 
 CASES = [
     (4, 8, "float64"),
@@ -18,23 +21,45 @@ CASES = [
     (64, 128, "float32"),
     (8, 1024, "float32"),
 ]
+_SINGLE_ROWS = 200
 
 
-def _row_by_row(predict: Callable[[np.ndarray], np.ndarray], X: np.ndarray) -> None:
-    for i in range(1000):
+def _contenders(centers: np.ndarray) -> list[Predict]:
+    """Ours first. A fit to the centers themselves leaves them where they are."""
+    index = faiss.IndexFlatL2(centers.shape[1])
+    index.add(centers.astype(np.float32))
+    return [
+        daskcluster.KMeans.from_centers(centers).predict,
+        *(
+            cls(len(centers), init=centers).fit(centers.repeat(2, axis=0)).predict
+            for cls in peers.ESTIMATORS.values()
+        ),
+        lambda X: index.search(np.asarray(X, np.float32), 1),
+    ]
+
+
+def _row_by_row(predict: Predict, X: np.ndarray) -> None:
+    for i in range(_SINGLE_ROWS):
         predict(X[i : i + 1])
 
 
+def _table(title: str, rows: dict[str, list[float]]) -> float:
+    table = Table(title, ["data", "ours", *peers.ESTIMATORS, "faiss", "ratio"])
+    ratios = [min(theirs) / ours for ours, *theirs in rows.values()]
+    for (name, times), ratio in zip(rows.items(), ratios, strict=True):
+        table.row(name, *times, ratio)
+    table.close(f"Mean ratio to the fastest peer of each case: {mean_ratio(ratios):.2g}.")
+    return mean_ratio(ratios)
+
+
 def main() -> None:
-    columns = ["data", "ours", "scikit-learn", "ratio", "one row: ours", "scikit-learn", "ratio"]
-    table, ratios = Table("predict: milliseconds", columns), []
+    many, one = {}, {}
     for d, k, dtype in CASES:
         X = mixture(1_000_000, d, k, dtype)
-        models = [cls(k, max_iter=2).fit(X[:20_000]) for cls in (daskcluster.KMeans, sklearn.cluster.KMeans)]
-        many = [1000 * timed(partial(model.predict, X), budget=1)[0] for model in models]
-        one = [timed(partial(_row_by_row, model.predict, X), budget=0.5)[0] for model in models]
-        ratios.append((many[1] / many[0], one[1] / one[0]))
-        table.row(describe(X, k), *many, ratios[-1][0], *one, ratios[-1][1])
-    means = [mean_ratio(column) for column in zip(*ratios, strict=True)]
-    table.close(f"Mean ratio: {means[0]:.1f}, and {means[1]:.1f} for one row.")
-    headline("predict: scikit-learn", means[0])
+        name, calls = describe(X, k), _contenders(X[:k])
+        many[name] = [1e3 * timed(partial(call, X), partial(call, X[:100_000]), 0.35)[0] for call in calls]
+        one[name.partition(" x ")[2]] = [
+            1e6 * timed(partial(_row_by_row, call, X), budget=0.15)[0] / _SINGLE_ROWS for call in calls
+        ]
+    headline("predict: the fastest peer", _table("predict: milliseconds", many))
+    _table("predict for one row: microseconds", {f"1 x {name}": times for name, times in one.items()})
