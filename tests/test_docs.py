@@ -6,6 +6,7 @@ import re
 import shlex
 from pathlib import Path
 
+import pandas as pd
 import pytest
 from click.testing import CliRunner
 
@@ -53,7 +54,7 @@ def follow(page):
 
 
 def is_near(said, real):
-    """Processors round differently, which can move a few rows. A lone digit may be an id, so it must match."""
+    """Another processor's rounding can move a few rows. A lone digit may be an id: it must match."""
     last_digit = 0.1 ** len(said.partition(".")[2])
     value = pytest.approx(float(said.replace(",", "")), rel=0.03, abs=3 * last_digit * (len(said) > 1))
     return float(real.replace(",", "")) == value
@@ -86,7 +87,7 @@ def test_a_tutorial_prints_what_it_shows(page, empty_folder):
 @pytest.mark.parametrize(
     "page", [page for page in REFERENCE if blocks(page, "python")], ids=lambda page: page.name
 )
-def test_python_examples(page, empty_folder):
+def test_python_examples(page, empty_folder, blobs):
     """Each example defines its inputs, apart from the reader's files."""
     for name in ("customers.csv", "new-customers.csv"):
         write_example(name, 300, seed=len(name))
@@ -94,7 +95,7 @@ def test_python_examples(page, empty_folder):
     for code in blocks(page, "python"):
         if "segments" in code:
             run_commands("daskcluster run nightly.yaml")
-        exec(code, {"__name__": "__main__"})
+        exec(code, {"__name__": "__main__", "X": blobs(6000), "dataframe": pd.read_csv("customers.csv")})
 
 
 def test_the_readmes_commands(empty_folder):
