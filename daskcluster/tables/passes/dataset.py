@@ -67,7 +67,13 @@ class Dataset:
         lengths = [length for _, length in chunks]
         n_stored = sum(lengths) * features.stored if features.sparse else None
         return ScannedSource(
-            reads, features.n_features, features.dtype, lengths, features.names, n_stored, self.presample
+            reads,
+            features.n_features,
+            features.dtype,
+            lengths,
+            features.names,
+            n_stored,
+            presample=self.presample,
         )
 
 
