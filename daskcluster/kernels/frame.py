@@ -1,5 +1,6 @@
 """Clusters in float32, for the search among many centers, and the error by which it judges them."""
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ from daskcluster.kernels.jit import helper
 
 LANES = 16  # on every machine, so that sums are added up in one order
 NONE = -1  # in place of a cluster
+_FRAME_BITS = 40  # the largest value is scaled to 2^40: squares fit float32, with most room for small ones
 
 
 class Frame(NamedTuple):
@@ -20,6 +22,15 @@ class Frame(NamedTuple):
     shift: np.ndarray
     scale: float
     curvature: float  # 1 / scale^2 under the cosine metric, else 0
+
+    @classmethod
+    def around(cls, data: Data, centers: np.ndarray, largest: float) -> "Frame":
+        """A frame around the middle of `centers`, for them and for rows of values up to `largest`."""
+        on_sphere = data.factors.size > 0
+        largest = 1.0 if on_sphere else max(largest, centers.max(), -centers.min())
+        scale = 2.0 ** min(_FRAME_BITS - math.frexp(largest)[1], 500)
+        middle = np.median(centers[:: len(centers) // 64 + 1], axis=0)
+        return cls(data, middle, scale, scale**-2 if on_sphere else 0.0)
 
     def new_points(self, count: int) -> np.ndarray:
         """Zeros, each row padded to whole vectors and aligned to a cache line."""
@@ -40,7 +51,7 @@ class Clusters(NamedTuple):
 
 
 def aligned(*shape: int) -> np.ndarray:
-    size = int(np.prod(shape))
+    size = math.prod(shape)
     memory = np.zeros(size + LANES, np.float32)
     start = -memory.__array_interface__["data"][0] // 4 % LANES
     return memory[start : start + size].reshape(shape)
@@ -71,8 +82,7 @@ def change_of(frame: Frame, clusters: Clusters, j: int, weight: float, square: f
     return error_in(frame, before + weight, squares + added) - error_in(frame, before, squares)
 
 
-@vectorized(LANES, returns=types.float32)
-def square_between(e: Emitter, points: Any, i: Any, others: Any, j: Any) -> Any:
+def emit_square(e: Emitter, points: Any, i: Any, others: Any, j: Any) -> Any:
     """|points[i] - others[j]|^2, for rows of whole vectors."""
     _, width = e.unpack(points.shape)
     left, right = (e.element(a, e.sext(row, I64), I64(0)) for a, row in ((points, i), (others, j)))
@@ -80,7 +90,13 @@ def square_between(e: Emitter, points: Any, i: Any, others: Any, j: Any) -> Any:
     with e.loop(e.udiv(width, I64(LANES))) as vector:
         gap = e.fsub(e.read(e.at(left, vector.index, LANES)), e.read(e.at(right, vector.index, LANES)))
         e.store(e.llvm("fmuladd", gap, gap, e.load(total)), total)
-    sums = e.load(total)
+    return add_lanes(e, e.load(total))
+
+
+square_between = vectorized(LANES, returns=types.float32)(emit_square)
+
+
+def add_lanes(e: Emitter, sums: Any) -> Any:
     for half in (8, 4, 2, 1):
         halves = (Emitter(e.builder, half).of(I32)(list(range(first, first + half))) for first in (0, half))
         sums = e.fadd(*(e.shuffle_vector(sums, sums, lanes) for lanes in halves))

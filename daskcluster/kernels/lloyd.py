@@ -1,5 +1,7 @@
 """Lloyd's map step: nearest centers and sums, renewed for the rows that may have changed cluster."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from daskcluster.kernels.bounds import Bounds, rows_in_doubt
@@ -8,7 +10,8 @@ from daskcluster.kernels.jit import helper, kernel
 from daskcluster.kernels.nearest import Tile, new_tile, search_next
 from daskcluster.kernels.neighbours import Neighbours, cut_list, list_all, lists_pay, sort_rows
 from daskcluster.kernels.panel import Panel
-from daskcluster.kernels.sums import Ledger, Sums
+from daskcluster.kernels.sieve import Sieve, sieve_if_faster
+from daskcluster.kernels.sums import Ledger, Sums, touched_sums
 from daskcluster.kernels.tiles import CENTER_BLOCK, TILE
 
 
@@ -25,6 +28,8 @@ class Assignment:
     def sums(self, anchors: np.ndarray, keep: bool) -> Sums:
         """With `keep`, the next sums need only the rows that have changed cluster."""
         ledger = self._ledger
+        if ledger is None and not keep:
+            return touched_sums(self._data, self.labels, anchors, self._grid)
         if ledger is None:
             ledger = Ledger.open(anchors, self._grid)
             ledger.enter(self._data, np.arange(len(self.labels)), self.labels)
@@ -33,8 +38,8 @@ class Assignment:
         self._ledger = ledger if keep else None
         return Sums(*(field.copy() for field in ledger.sums)) if keep else ledger.sums
 
-    def move_to(self, panel: Panel) -> None:
-        """Give each row its nearest center."""
+    def move_to(self, panel: Panel, sieve: Callable[[], Sieve] | None = None) -> None:
+        """Give each row its nearest center. `sieve` makes one in bytes of the same centers, if that pays."""
         if panel is self._panel or (self._panel and np.array_equal(panel.centers, self._panel.centers)):
             self._panel = panel
             return
@@ -44,6 +49,8 @@ class Assignment:
         if before is not None and lists_pay(data, panel.centers, rows, self.labels):
             sort_rows(data, panel.centers, rows, self.labels)
             count = _search_near(data, panel, tile, rows, bounds, origins, Neighbours.among(panel.centers))
+        elif sieve and (faster := sieve_if_faster(sieve, data, rows, len(panel.centers), 2)):
+            count = self._sift(faster, panel.scale, rows, origins, with_gaps=before is not None)
         else:
             count = _search(data, panel, tile, rows, bounds, origins)
         if self._ledger is not None:
@@ -51,6 +58,19 @@ class Assignment:
             self._ledger.enter(data, moved, origins, -1)
             self._ledger.enter(data, moved, self.labels.take(moved))
         self._panel = panel
+
+    def _sift(
+        self, sieve: Sieve, scale: float, rows: np.ndarray, origins: np.ndarray, with_gaps: bool
+    ) -> int:
+        """As `_search`. Gaps take a second center, and those of a first round seldom outlast its move."""
+        labels, squares = sieve.nearest(self._data, rows, 1 + with_gaps)
+        gaps = (np.sqrt(squares[:, 0]) * (1 - 1e-6) - np.sqrt(squares[:, -1])) * scale
+        self._bounds.gaps[rows] = np.clip(gaps, 0, 1e38)
+        changed = self.labels[rows] != labels[:, -1]
+        moved = rows[changed]
+        rows[: len(moved)], origins[: len(moved)] = moved, self.labels[moved]
+        self.labels[moved] = labels[changed, -1]
+        return len(moved)
 
 
 @kernel

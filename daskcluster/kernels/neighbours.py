@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from daskcluster.kernels.columns import all_distances, as_columns
-from daskcluster.kernels.data import Data, as_data, square_to
+from daskcluster.kernels.data import Data, as_data, as_numbers, square_to
 from daskcluster.kernels.jit import helper, kernel
 from daskcluster.kernels.simd import COLUMN_BLOCK, bits_of, squared_distances
 from daskcluster.kernels.tiles import CENTER_BLOCK
@@ -41,7 +41,7 @@ def lists_pay(data: Data, centers: np.ndarray, rows: np.ndarray, labels: np.ndar
     probes = rows[:: len(rows) // _PROBES]
     own, apart = centers[labels[probes]], np.empty((len(probes), len(centers)))
     all_distances(as_data(own), centers, apart)
-    points = data.values[probes] * (data.factors[probes, None] if data.factors.size else 1)
+    points = as_numbers(data.values)[probes] * (data.factors[probes, None] if data.factors.size else 1)
     return bool(np.mean(apart < _REACH * np.linalg.norm(points - own, axis=1, keepdims=True)) < 0.1)
 
 

@@ -4,15 +4,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from daskcluster.kernels.data import factor_of, weight_of
-from daskcluster.kernels.frame import NONE, Clusters, Frame, error_in, read_point, square_between
+from daskcluster.kernels.data import factor_of, value_of, weight_of
+from daskcluster.kernels.frame import NONE, Frame, error_in, square_between
 from daskcluster.kernels.jit import helper, kernel
-from daskcluster.kernels.shortlists import Members
+from daskcluster.kernels.points import Points, add_offset, round_point, square_of_points, unround
+from daskcluster.kernels.shortlists import Search
 from daskcluster.kernels.simd import prefetch_row
 
 _SPLIT_ROUNDS = 2  # of 2-means, after a first cut
+_LEAST_HALF = 1e-30  # share of the weight, whose inverse must fit float32
 _HEIRS_TRIED = 16
-_AHEAD = 4  # rows, for prefetching
+_AHEAD = 8  # rows, for prefetching
 
 
 class Roster(NamedTuple):
@@ -59,87 +61,87 @@ def exact_means(frame: Frame, roster: Roster, some: np.ndarray, means: np.ndarra
             share, factor = weight_of(data, i) / total, factor_of(data, i)
             for f in range(means.shape[1]):
                 kept = means[to, f] if t else 0.0
-                means[to, f] = kept + share * (data.values[i, f] * factor - kept)
+                means[to, f] = kept + share * (value_of(data.values, i, f) * factor - kept)
 
 
 @kernel
 def recount(
-    frame: Frame,
-    clusters: Clusters,
+    search: Search,
     roster: Roster,
     some: np.ndarray,
     draws: np.ndarray,
     prospects: Prospects,
-    points: np.ndarray,
-    halves: np.ndarray,
+    room: np.ndarray,
+    halves: Points,
 ) -> None:
     """Work out some clusters afresh from their rows. Given `draws` in [0, 1), also find each a split.
 
-    `points` has room for the rows of the largest, and `halves` for four.
+    `room` is for three points in float32, and `halves` for two rounded ones.
     """
+    frame, points, _, (means, weights, squares), _ = search
+    shift = room[2]
     for j in some:
-        start, size = roster.starts[j], roster.starts[j + 1] - roster.starts[j]
-        rows, total, squares = roster.rows[start : start + size], 0.0, 0.0
-        for t in range(size):
-            prefetch_row(frame.data.values, roster.rows[min(start + t + _AHEAD, roster.rows.size - 1)])
-            read_point(frame, rows[t], points, t)
-            total += weight_of(frame.data, rows[t])
-            _approach(clusters.means, j, points, t, weight_of(frame.data, rows[t]) / total)
-        for t in range(size):
-            squares += weight_of(frame.data, rows[t]) * square_between(points, t, clusters.means, j)
-        clusters.weights[j], clusters.squares[j], prospects.gains[j] = total, squares, 0.0
-        if draws.size and squares > 0:
-            between = _split(frame, clusters, j, rows, draws[j], prospects.sides, points, halves)
-            prospects.gains[j] = error_in(frame, total, squares) - error_in(frame, total, squares - between)
-
-
-@helper
-def _approach(means: np.ndarray, j: int, points: np.ndarray, t: int, share: float) -> None:
-    """Move a mean part of the way to a point; all the way, whatever it held, for a share of 1."""
-    to, row, step = np.uint64(j), np.uint64(t), np.float32(share)
-    keep = np.float32(share < 1)
-    for f in range(points.shape[1]):
-        means[to, f] = keep * means[to, f] + step * (points[row, f] - keep * means[to, f])
+        start, stop = roster.starts[j], roster.starts[j + 1]
+        rows, total, spread = roster.rows[start:stop], 0.0, 0.0
+        for i in rows:
+            total += weight_of(frame.data, i)
+        if rows.size:  # offsets from one of the rows lose no digits, and are 0 if all are equal
+            unround(points, rows[0], means, j)
+            shift[:] = 0
+            for t in range(rows.size):
+                prefetch_row(points.values, roster.rows[min(start + t + _AHEAD, roster.rows.size - 1)])
+                share = weight_of(frame.data, rows[t]) / total
+                spread += share * add_offset(points, rows[t], share, means, j, shift)
+            for f in range(shift.size):
+                means[j, f] += shift[f]
+            unround(points, rows[0], room, 0)
+            spread = max(spread - square_between(room, 0, means, j), 0.0)
+        weights[j], squares[j], prospects.gains[j] = total, total * spread, 0.0
+        if draws.size and spread > 0:
+            left = max(squares[j] - _split(search, j, rows, draws[j], prospects.sides, room, halves), 0.0)
+            prospects.gains[j] = error_in(frame, total, squares[j]) - error_in(frame, total, left)
 
 
 @helper
 def _split(
-    frame: Frame,
-    clusters: Clusters,
-    j: int,
-    rows: np.ndarray,
-    draw: float,
-    sides: np.ndarray,
-    points: np.ndarray,
-    halves: np.ndarray,
+    search: Search, j: int, rows: np.ndarray, draw: float, sides: np.ndarray, room: np.ndarray, halves: Points
 ) -> float:
     """Cut through the mean, across the way to a row drawn by its error. Returns the squares that it saves."""
-    left, far = draw * clusters.squares[j], 0
+    frame, points, _, (means, weights, squares), _ = search
+    round_point(means, j, halves, 0)
+    left, far, shift = draw * squares[j], 0, room[2]
     while far < rows.size - 1:
-        left -= weight_of(frame.data, rows[far]) * square_between(points, far, clusters.means, j)
+        left -= weight_of(frame.data, rows[far]) * square_of_points(points, rows[far], halves, 0)
         if left < 0:
             break
         far += 1
-    for f in range(points.shape[1]):
-        halves[0, f], halves[1, f] = 2 * clusters.means[j, f] - points[far, f], points[far, f]
+    unround(points, rows[far], room, 1)
+    for f in range(shift.size):
+        room[0, f] = 2 * means[j, f] - room[1, f]
     staying = leaving = 0.0
-    for number in range(_SPLIT_ROUNDS + 1):
-        old, staying, leaving = 2 * (number % 2), 0.0, 0.0
-        for t in range(rows.size):
-            side = square_between(points, t, halves, old + 1) < square_between(points, t, halves, old)
-            weight, sides[rows[t]] = weight_of(frame.data, rows[t]), side
-            staying, leaving = staying + weight * (not side), leaving + weight * side
-            _approach(halves, 2 - old + side, points, t, weight / (leaving if side else staying))
-        if staying == 0 or leaving == 0:
+    for _ in range(_SPLIT_ROUNDS + 1):
+        for half in range(2):
+            round_point(room, half, halves, half)
+        for i in rows:
+            sides[i] = square_of_points(points, i, halves, 1) < square_of_points(points, i, halves, 0)
+        shift[:], staying, leaving = 0, 0.0, 0.0
+        for i in rows:
+            share = weight_of(frame.data, i) / weights[j]
+            staying, leaving = staying + share * (not sides[i]), leaving + share * sides[i]
+            if sides[i]:
+                add_offset(points, i, share, means, j, shift)
+        if min(staying, leaving) < _LEAST_HALF:
             return 0.0
-    return square_between(halves, 2 - old, halves, 3 - old) * (staying / (staying + leaving) * leaving)
+        for f in range(shift.size):
+            room[0, f] = means[j, f] - shift[f] * np.float32(1 / staying)
+            room[1, f] = means[j, f] + shift[f] * np.float32(1 / leaving)
+    return square_between(room, 0, room, 1) * staying * leaving * weights[j]
 
 
 @kernel
-def price_removals(
-    frame: Frame, clusters: Clusters, members: Members, roster: Roster, some: np.ndarray, prospects: Prospects
-) -> None:
+def price_removals(search: Search, roster: Roster, some: np.ndarray, prospects: Prospects) -> None:
     """A cluster can merge with the second choice of one of its rows, or let each go its own way."""
+    frame, _, members, clusters, _ = search
     weights, squares = clusters.weights, clusters.squares
     for j in some:
         rows = roster.rows[roster.starts[j] : roster.starts[j + 1]]

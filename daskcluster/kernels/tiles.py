@@ -17,9 +17,9 @@ from numba.core import cgutils
 from daskcluster.kernels.emitter import F32, F64, I16, I32, I64, Emitter, vectorized
 
 _CHOSEN = getattr(config, "CPU_FEATURES", None)  # by NUMBA_CPU_NAME or NUMBA_CPU_FEATURES
-_FEATURES = (binding.get_host_cpu_features().flatten() if _CHOSEN is None else _CHOSEN).split(",")
-_LANES = 16 if "+avx512f" in _FEATURES else 8 if "+avx" in _FEATURES else 4
-PAIRS_PAY = ("+avx512vnni" if _LANES == 16 else "+avx2") in _FEATURES
+FEATURES = (binding.get_host_cpu_features().flatten() if _CHOSEN is None else _CHOSEN).split(",")
+_LANES = 16 if "+avx512f" in FEATURES else 8 if "+avx" in FEATURES else 4
+PAIRS_PAY = ("+avx512vnni" if _LANES == 16 else "+avx2") in FEATURES
 
 # 3 vectors of rows x 4 centers = 12 accumulators, which with their operands fill 16 registers.
 TILE = 3 * _LANES
@@ -72,13 +72,13 @@ def pair_tile(e: Emitter, tile: Any, n_pairs: Any) -> None:
             low, high = (e.bitcast(e.llvm("fmuladd", x, per_unit, magic), e.of(I32)) for x in xs)
             both = e.or_(e.and_(low, e.splat(I32(2**16 - 1))), e.shl(high, e.splat(I32(16))))
             e.write(both, e.at(tile.values.data, pair.index, TILE, first))
-            e.store(_add_pair_products(e, both, both, e.load(norm)), norm)
+            e.store(add_pair_products(e, both, both, e.load(norm)), norm)
         e.write(e.fmul(e.fmul(e.sitofp(e.load(norm), e.of(F32)), unit), unit), e.at(tile.norms.data, first))
         e.write(unit, e.at(tile.units.data, first))
 
 
-def _add_pair_products(e: Emitter, left: Any, right: Any, total: Any) -> Any:
-    halves = Emitter(e.builder, 2 * _LANES)
+def add_pair_products(e: Emitter, left: Any, right: Any, total: Any) -> Any:
+    halves = Emitter(e.builder, 2 * e.lanes)
     products = e.mul(*(e.sext(e.bitcast(side, halves.of(I16)), halves.of(I32)) for side in (left, right)))
     masks = (e.of(I32)(list(range(start, halves.lanes, 2))) for start in (0, 1))
     return e.add(total, e.add(*(e.shuffle_vector(products, products, mask) for mask in masks)))
@@ -107,7 +107,7 @@ def score_pairs(e: Emitter, panel: Any, chosen: Any, tile: Any, values: Any, ahe
             with e.loop(e.udiv(e.unpack(panel.packed.shape)[1], I64(2))) as step:
                 for odd in (0, 1):
                     pair = e.add(e.mul(step.index, I64(2)), I64(odd))
-                    _add_products(e, panel, tile, pair, half, sums, partial(_add_pair_products, e))
+                    _add_products(e, panel, tile, pair, half, sums, partial(add_pair_products, e))
             for j, totals in zip(half, sums, strict=True):
                 unit = e.splat(e.load(e.at(panel.units.data, j)))
                 products = [e.fmul(e.sitofp(e.load(total), e.of(F32)), unit) for total in totals]

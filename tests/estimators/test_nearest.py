@@ -51,8 +51,7 @@ def test_nearest_is_lazy_for_dask_and_ignores_prices(blobs, n):
     assert labels.index[-1] == 598 and list(labels) == list(distances) == list(range(n))
 
 
-def test_no_matrix_of_rows_by_centers_is_held(blobs, monkeypatch):
-    monkeypatch.setattr("daskcluster.algorithms.nearest_centers._SLAB_VALUES", 2**14)
+def test_no_matrix_of_rows_by_centers_is_held(blobs):
     X, model = blobs(5000), KMeans.from_centers(blobs(1000, seed=1))
     model.nearest(X[:9], 2)
     tracemalloc.start()

@@ -1,4 +1,5 @@
 import math
+import pickle
 
 import numpy as np
 from hypothesis import given
@@ -8,7 +9,7 @@ from hypothesis.extra.numpy import arrays
 from daskcluster.engine.reduction import merge
 from daskcluster.kernels.data import as_data, magnitudes
 from daskcluster.kernels.draws import uniforms
-from daskcluster.kernels.sums import bins_of, make_grid, sums_of, total_of
+from daskcluster.kernels.sums import bins_of, make_grid, sums_of, total_of, touched_sums
 
 sizes = st.floats(1e-12, 1e12)
 tables = arrays(
@@ -52,3 +53,17 @@ def test_the_mean_of_equal_rows_is_their_value(value, count):
     X = np.full((count, 1), value)
     grid = make_grid(np.abs([value, 1]), np.abs([value, 1]), 53, count)
     assert sums_of(as_data(X), np.zeros(count), X[:1], grid).means(X[:1] * 0) == value
+
+
+def test_sums_of_touched_clusters_are_small_and_add_up_to_those_of_all():
+    random = np.random.default_rng(0)
+    X, labels = random.normal(size=(90, 20)), random.integers(5000, size=90, dtype=np.int32)
+    anchors, grid = random.normal(size=(5000, 20)), make_grid(np.full(21, 9.0), np.full(21, 1e-9), 53, 90)
+    whole = sums_of(as_data(X), labels, anchors, grid)
+    parts = [touched_sums(as_data(X[i::3]), labels[i::3].copy(), anchors, grid) for i in range(3)]
+    assert len(pickle.dumps(merge(parts))) < len(pickle.dumps(whole)) / 10
+    dense = parts[0].for_all_clusters()
+    for total in map(merge, (parts, [dense, *parts[1:]], [*parts[1:], dense])):
+        np.testing.assert_equal(tuple(total.for_all_clusters()), tuple(whole))
+        np.testing.assert_array_equal(total.means(anchors), whole.means(anchors))
+    np.testing.assert_array_equal(merge(parts).after_move(whole, whole).limbs, whole.limbs)

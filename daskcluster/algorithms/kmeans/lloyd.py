@@ -5,9 +5,16 @@ from collections.abc import Sequence
 import numpy as np
 
 from daskcluster.algorithms.kmeans.run import Rounds, Run
-from daskcluster.algorithms.kmeans.tally import as_fit, centers_of, error_at, farthest, measure_filled, tally
+from daskcluster.algorithms.kmeans.tally import (
+    as_fit,
+    centers_of,
+    farthest,
+    measure,
+    measure_filled,
+    move_centers,
+)
 from daskcluster.algorithms.model import Fit, Step
-from daskcluster.engine.blocks import Block, CenterIndex
+from daskcluster.engine.blocks import Block
 from daskcluster.engine.rows import Rows
 from daskcluster.kernels.sums import Sums
 
@@ -22,12 +29,11 @@ def lloyd(rows: Rows, centers: np.ndarray, run: Run, earlier: Sequence[Step] = (
     rounds = Rounds(run, "lloyd", run.settings.tolerance(_TOLERANCE), centers=centers, anchors=centers)
     while rounds.go_on:
         centers, anchors = rounds.state["centers"], rounds.state["anchors"]
-        sums = rows.map_reduce(tally, CenterIndex(centers), anchors, rows.grid)
-        moved = centers_of(sums, centers, rows.geometry)
-        error = error_at(moved, sums, anchors)
+        sums = measure(rows, centers, anchors)
+        moved, error = move_centers(sums, centers, anchors, rows.geometry)
         if error < _CANCELLATION * sums.error:
             anchors = moved
-            error = rows.map_reduce(tally, CenterIndex(centers), anchors, rows.grid).error
+            error = measure(rows, centers, anchors).error
         if len(empties := np.flatnonzero(sums.weights == 0)):
             far_rows = farthest(rows, centers, len(empties)) if run.settings.empty == "relocate" else None
             if far_rows:

@@ -7,7 +7,7 @@ import numpy as np
 
 from daskcluster.algorithms.kmeans.settings import EmptyPolicy
 from daskcluster.algorithms.model import Fit, Model, Step
-from daskcluster.engine.blocks import Block, CenterIndex
+from daskcluster.engine.blocks import Block, CenterIndex, as_block
 from daskcluster.engine.blocks.base import Assignment
 from daskcluster.engine.gather import Picked, pick
 from daskcluster.engine.geometry import Geometry
@@ -34,15 +34,16 @@ def assigned(block: Block, index: CenterIndex, grid: np.ndarray) -> Iterator[Ass
 
 
 def tally(block: Block, index: CenterIndex, anchors: np.ndarray, grid: np.ndarray) -> Sums:
-    # The sums of a very large model would outweigh the rows, unseen by Dask.
+    # The sums of a very large model would outweigh the rows, unseen by Dask. The bounds stay in any case.
     keep = 8 * anchors.size * (len(grid) + 3) <= max(block.nbytes / 4, _SMALL_CACHE_BYTES)
     with assigned(block, index, grid) as assignment:
         return assignment.sums(anchors, keep)
 
 
-def measure(rows: Rows, centers: np.ndarray) -> Sums:
-    """One pass, whose `error` is the exact sum of squared distances to `centers`."""
-    return rows.map_reduce(tally, CenterIndex(centers), centers, rows.grid)
+def measure(rows: Rows, centers: np.ndarray, anchors: np.ndarray | None = None) -> Sums:
+    """One pass, whose `error` is the exact sum of squared distances to `centers`, or to their `anchors`."""
+    anchors = centers if anchors is None else anchors
+    return rows.map_reduce(tally, CenterIndex(centers), anchors, rows.grid).for_all_clusters()
 
 
 def centers_of(sums: Sums, previous: np.ndarray, geometry: Geometry) -> np.ndarray:
@@ -52,9 +53,23 @@ def centers_of(sums: Sums, previous: np.ndarray, geometry: Geometry) -> np.ndarr
 
 def error_at(centers: np.ndarray, sums: Sums, anchors: np.ndarray) -> float:
     """The summed clusters' error around other centers than their anchors (the parallel axis theorem)."""
-    means = sums.means(centers)
-    change = ((means - centers) ** 2).sum(axis=1) - ((means - anchors) ** 2).sum(axis=1)
-    return sums.error + float((sums.weights * change).sum())
+    return _error_around(centers, sums.means(centers), sums, anchors)
+
+
+def move_centers(
+    sums: Sums, previous: np.ndarray, anchors: np.ndarray, geometry: Geometry
+) -> tuple[np.ndarray, float]:
+    """`centers_of`, and the `error_at` them."""
+    means = sums.means(previous)
+    centers = geometry.centers(means, previous)
+    return centers, _error_around(centers, means, sums, anchors)
+
+
+def _error_around(centers: np.ndarray, means: np.ndarray, sums: Sums, anchors: np.ndarray) -> float:
+    block, own = as_block(means), np.arange(len(means))
+    return sums.error + float(
+        (sums.weights * (block.squares(centers, own) - block.squares(anchors, own))).sum()
+    )
 
 
 def in_metric(rows: Rows, squares: float) -> float:

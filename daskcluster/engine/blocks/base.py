@@ -13,6 +13,7 @@ from daskcluster.engine.ranges import equal_ranges
 from daskcluster.kernels.draws import uniforms
 from daskcluster.kernels.macqueen import Stream
 from daskcluster.kernels.panel import Panel, as_panel
+from daskcluster.kernels.sieve import Sieve
 from daskcluster.kernels.sparse import Postings
 from daskcluster.kernels.sparse_moves import ScaledStream
 from daskcluster.kernels.sums import Sums
@@ -45,6 +46,13 @@ class CenterIndex:
     def panel(self) -> Panel:
         centers = self.centers if isinstance(self.centers, np.ndarray) else self.centers.toarray()
         return as_panel(centers, self.prices)
+
+    @cached_property
+    def sieve(self) -> Sieve:
+        """In bytes. It knows no prices."""
+        return Sieve.of(
+            self.centers if isinstance(self.centers, np.ndarray) else self.centers.toarray(), True
+        )
 
     @cached_property
     def compressed(self) -> "csr_array":

@@ -9,6 +9,7 @@ from daskcluster.engine.blocks.base import ALL, Block, CenterIndex, Running, Sel
 from daskcluster.kernels import batches, columns, hartigan, macqueen, nearest
 from daskcluster.kernels.data import Data, as_data, magnitudes
 from daskcluster.kernels.lloyd import Assignment
+from daskcluster.kernels.sieve import sieve_if_faster
 from daskcluster.kernels.sums import Sums, sums_of
 from daskcluster.kernels.transport import Costs
 
@@ -45,6 +46,9 @@ class DenseBlock(Block):
         return magnitudes(self.data.values)
 
     def _nearest(self, index: CenterIndex) -> np.ndarray:
+        rows, k = np.arange(len(self)), index.centers.shape[0]
+        if index.prices is None and (sieve := sieve_if_faster(lambda: index.sieve, self.data, rows, k, 1)):
+            return sieve.nearest(self.data, rows, 1).labels[:, 0]
         return nearest.nearest(self.data, index.panel)
 
     def _euclidean_distances(self, centers: np.ndarray, out: np.ndarray) -> None:
@@ -95,7 +99,7 @@ class DenseBlock(Block):
 
 class _Assignment(Assignment):
     def follow(self, index: CenterIndex) -> None:
-        self.move_to(index.panel)
+        self.move_to(index.panel, (lambda: index.sieve) if index.prices is None else None)
 
 
 class _Transfers:

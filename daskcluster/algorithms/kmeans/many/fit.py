@@ -6,7 +6,7 @@ from daskcluster.algorithms.kmeans.many.regions import search_regions
 from daskcluster.algorithms.kmeans.many.search import search_many
 from daskcluster.algorithms.kmeans.run import Rounds, Run
 from daskcluster.algorithms.kmeans.seeding import gather_coreset
-from daskcluster.algorithms.kmeans.tally import as_fit, centers_of, error_at, measure_filled
+from daskcluster.algorithms.kmeans.tally import as_fit, measure_filled, move_centers
 from daskcluster.algorithms.model import Fit
 from daskcluster.algorithms.settings import HUGE_VALUES
 from daskcluster.engine.rows import Rows
@@ -39,8 +39,8 @@ def finish(rows: Rows, centers: np.ndarray, run: Run) -> Fit:
     tol, rounds = run.settings.tolerance(_TOLERANCE), Rounds(run, "lloyd", 0, centers=centers)
     while True:
         centers, sums = measure_filled(rows, rounds.state["centers"], run.settings.empty)
-        moved = centers_of(sums, centers, rows.geometry)
-        error = max(error_at(moved, sums, centers), 0.0)
+        moved, error = move_centers(sums, centers, centers, rows.geometry)
+        error = max(error, 0.0)
         settled = sums.error - error <= tol * error
         if settled or not rounds.go_on:
             return as_fit(rows, centers, sums, rounds.steps, max(len(rounds.errors), 1), settled)

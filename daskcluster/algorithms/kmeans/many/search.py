@@ -2,16 +2,17 @@
 
 Each row keeps a short list of clusters and moves among them by Hartigan's rule. Now and then it probes the
 nearest groups of centers for better ones, and the centers of least use go to split the widest clusters.
-All of that is in float32 and approximate; the centers returned are the exact means of the final clusters.
+All of that is approximate, on rounded rows. The centers returned are the exact means of the final clusters.
 """
 
 import numpy as np
 
-from daskcluster.algorithms.kmeans.many.groups import frame_for, probe_budget
+from daskcluster.algorithms.kmeans.many.groups import probe_budget
 from daskcluster.algorithms.kmeans.many.partition import Partition
 from daskcluster.algorithms.kmeans.run import Run
 from daskcluster.algorithms.kmeans.search import search
 from daskcluster.engine.blocks import Block, as_block
+from daskcluster.engine.blocks.dense import DenseBlock
 from daskcluster.kernels.frame import Frame
 
 _SEED_ROWS = 0.5  # what a random seed counts as, beside the rows that join it
@@ -38,7 +39,8 @@ def search_many(
     if not sample.values.flags.c_contiguous:
         sample = as_block(np.ascontiguousarray(sample.values), sample.weights, sample.geometry)
     seeds = _random_rows(sample, k, random) if start is None else start
-    frame = frame_for(sample, seeds, sample.magnitudes()[0].max())
+    assert isinstance(sample, DenseBlock)
+    frame = Frame.around(sample.data, seeds, sample.magnitudes()[0].max())
     seed_rows = _SEED_ROWS if start is None else len(sample) / k
     partition = Partition(frame, sample.row_weights, seeds, seed_rows, random, threads)
     if labels is not None:

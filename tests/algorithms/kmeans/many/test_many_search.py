@@ -4,13 +4,15 @@ import pytest
 from scipy.spatial.distance import cdist
 from sklearn.cluster import KMeans
 
-from daskcluster.algorithms.kmeans.many.groups import Groups, frame_for, probe
+from daskcluster.algorithms.kmeans.many.groups import Groups, probe
 from daskcluster.algorithms.kmeans.many.partition import Partition
 from daskcluster.algorithms.kmeans.many.search import search_many
 from daskcluster.algorithms.kmeans.run import Run
 from daskcluster.algorithms.kmeans.settings import KMeansSettings
 from daskcluster.engine.blocks import as_block
 from daskcluster.engine.geometry import GEOMETRIES
+from daskcluster.kernels.frame import Frame
+from daskcluster.kernels.points import Points
 
 
 def centers_for(X, k, weights=None, start=None, threads=1):
@@ -23,25 +25,27 @@ def error(X, centers, weights=1):
 
 def partition_of(X, k, weights=None, metric="euclidean"):
     block = as_block(X, weights, GEOMETRIES[metric])
-    frame = frame_for(block, block.points(np.arange(k)), np.abs(X).max())
+    frame = Frame.around(block.data, block.points(np.arange(k)), np.abs(X).max())
     return frame, Partition(
         frame, block.row_weights, block.points(np.arange(k)), 1, np.random.default_rng(0), 1
     )
 
 
-@pytest.mark.parametrize("n_features", [2, 19])
+@pytest.mark.parametrize("n_features", [2, 19, 70])
 def test_error_is_below_scikit_learns(blobs, n_features):
     X = blobs(4000, n_features, 60)
     assert error(X, centers_for(X, 200)) < KMeans(200, random_state=0).fit(X).inertia_
 
 
-@pytest.mark.parametrize("n_features", [1, 16, 37])
-def test_a_probe_of_every_group_finds_the_nearest_center(blobs, n_features):
-    X = blobs(701, n_features)
+@pytest.mark.parametrize(("n_features", "in_bytes"), [(1, False), (16, False), (37, False), (37, True)])
+def test_a_probe_of_every_group_finds_the_nearest_center(blobs, n_features, in_bytes):
+    X, rows = blobs(701, n_features, spread=1), np.arange(701)
     frame, partition = partition_of(X, 150)
-    index = Groups(frame, partition.clusters, 1.0, np.random.default_rng(0)).index()
-    distances, found = cdist(X, X[:150]), probe(frame, index, np.arange(701), 10_000)[:, 0]
-    np.testing.assert_allclose(distances[np.arange(701), found], distances.min(axis=1), rtol=1e-4, atol=1e-5)
+    points, centers = (Points.of_rows(frame, some, in_bytes) for some in (rows, rows[:150]))
+    index = Groups(frame, partition.clusters, centers, 1.0, np.random.default_rng(0)).index(centers)
+    distances, found = cdist(X, X[:150]), probe(points, rows, index, 10_000)[:, 0]
+    rounding = 0.01 if in_bytes else 1e-4
+    np.testing.assert_allclose(distances[rows, found], distances.min(axis=1), rtol=rounding, atol=1e-5)
 
 
 @pytest.mark.parametrize("metric", GEOMETRIES)
@@ -96,6 +100,16 @@ def test_repeated_rows_are_fitted_exactly(n_distinct):
     distinct = np.random.default_rng(0).normal(size=(n_distinct, 3))
     X = np.concatenate([distinct, distinct[[0] * 2000]])
     assert error(X, centers_for(X, 100)) == 0
+
+
+@pytest.mark.parametrize("n_groups", [3, 70])
+def test_groups_too_tight_for_bytes_are_still_told_apart_within(n_groups):
+    """With 3 groups the seeds show that at once; with 70, only the error does."""
+    random = np.random.default_rng(0)
+    X = np.repeat(random.normal(size=(n_groups, 40)), 2100 // n_groups, axis=0)
+    X[:, :2] += 1e-3 * random.normal(size=(len(X), 2))
+    k = 140 if n_groups == 3 else 90
+    assert error(X, centers_for(X, k)) < 1.02 * KMeans(k, random_state=0).fit(X).inertia_
 
 
 def test_weights_count_as_repeats(blobs):
