@@ -5,6 +5,7 @@ from io import BytesIO
 import numpy as np
 
 from daskcluster.algorithms.methods import model_from_record
+from daskcluster.algorithms.mixture.model import MixtureModel
 from daskcluster.algorithms.model import Model
 from daskcluster.errors import InputError
 from daskcluster.profiles.space import Space
@@ -46,9 +47,8 @@ def saved_estimator(path: str) -> tuple[Model, list[str] | None]:
 
 def numbers_as_given(table: Table, model: Model, columns: list[str] | None) -> Dataset:
     """The table as an estimator takes it: its own columns or one of vectors, unscaled and unfilled."""
-    data = choose_features(
-        table, FeatureOptions(columns=tuple(columns) if columns else None, scale="none", missing="error")
-    )
+    options = FeatureOptions(columns=tuple(columns) if columns else None, scale="none", missing="error")
+    data = choose_features(table, options, takes_sparse=not isinstance(model, MixtureModel))
     features, width = data.features, model.centers.shape[1]
     kinds = {feature.kind for feature in features.used}
     if features.n_features != width or not (kinds <= {"number", "flag"} if columns else kinds == {"vector"}):

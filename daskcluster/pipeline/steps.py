@@ -50,7 +50,9 @@ def fit_steps(
         with watch.stage("reading", announce=False):
             join = KeyJoin.prepare(table, recipe.profile.key, history.previous)
             earlier_features = old.features if old else None
-            data = choose_features(table, recipe.features, earlier_features, recipe.default_scale)
+            data = choose_features(
+                table, recipe.features, earlier_features, recipe.default_scale, recipe.takes_sparse
+            )
             space, described = (
                 space_of(data.features, recipe.fit.metric),
                 described_columns(data, recipe),

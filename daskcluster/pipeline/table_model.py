@@ -11,6 +11,7 @@ from daskcluster.algorithms.methods import model_from_record
 from daskcluster.algorithms.model import Model
 from daskcluster.drift.baseline import Baseline
 from daskcluster.engine.inputs.lazy import is_lazy, map_chunks
+from daskcluster.engine.inputs.sparse import is_sparse
 from daskcluster.errors import InputError
 from daskcluster.profiles.space import Kind, Space
 from daskcluster.sql.dialects import Dialect
@@ -139,7 +140,7 @@ class TableModel:
     def _as_table(self, rows: Any) -> "pa.Table":
         if hasattr(type(rows), "columns"):  # Of a lazy Polars frame itself, that would warn.
             return as_arrow(rows, self.features.columns)
-        values, used = np.asarray(rows), self.features.used
+        values, used = rows if is_sparse(rows) else np.asarray(rows), self.features.used
         if [feature.kind for feature in used] != ["vector"] or values.shape[1:] != (used[0].width,):
             raise InputError(
                 f"An array of shape {values.shape} has no column names; give a DataFrame with the columns "

@@ -165,7 +165,7 @@ class _Reader:
         elif keys <= {"true", "false"} and self._dialect == "sqlite":  # which stores them as numbers
             key = case([(text("1"), text("true")), (text("0"), text("false"))], key, of=key.copy())
         markers = [each for marker in self._markers.of(column) for each in _spellings(marker, numeric)]
-        is_missing = among(key, [*map(text, sorted(MISSING_WORDS)), *markers])
+        is_missing = among(key, [*map(text, sorted(MISSING_WORDS - keys)), *markers])
         gap = self._steps.define("gap", chain(exp.Or, [cell.is_(exp.null()), is_missing]))
         word = self._steps.define("word", key)
         return gap, [among(word, _spellings(each, numeric)) for each in words]

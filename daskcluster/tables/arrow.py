@@ -8,6 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import types
 
+SPARSE_VECTOR_FIELDS = ["type", "size", "indices", "values"]  # as in Spark ML
+
 
 def is_text(kind: pa.DataType) -> bool:
     return bool(types.is_string(kind) or types.is_large_string(kind) or types.is_string_view(kind))
@@ -19,8 +21,20 @@ def is_number(kind: pa.DataType) -> bool:
 
 def is_vector(kind: pa.DataType) -> bool:
     kind = value_type(kind)
+    if is_sparse_vector(kind):
+        return True
     listed = types.is_list(kind) or types.is_large_list(kind) or types.is_fixed_size_list(kind)
     return bool(listed and (is_number(kind.value_type) or types.is_boolean(kind.value_type)))
+
+
+def is_sparse_vector(kind: pa.DataType) -> bool:
+    is_spark = types.is_struct(kind) and [field.name for field in kind] == SPARSE_VECTOR_FIELDS
+    return bool(is_spark and is_vector(kind.field("values").type))
+
+
+def item_type(kind: pa.DataType) -> pa.DataType:
+    """The type of a vector's numbers."""
+    return (kind.field("values").type if is_sparse_vector(kind) else kind).value_type
 
 
 def value_type(kind: pa.DataType) -> pa.DataType:

@@ -23,7 +23,7 @@ def first_cell(column: pa.ChunkedArray, mask: np.ndarray) -> Cell:
 
 
 class BadCell(InputError):
-    """`problem` is one of word, vector, infinite, missing, weight and length."""
+    """`problem` is one of word, vector, infinite, missing, weight, length and entry."""
 
     def __init__(self, problem: str, column: str, cell: Cell, place: str | None = None) -> None:
         self.problem, self.column, self.cell, self.place = problem, column, cell, place
@@ -55,6 +55,11 @@ def _message(problem: str, column: str, value: str, place: str) -> str:
         return (
             f"Column {column!r} holds a vector of another length than the rest in {place}: {value}. "
             f"Give all vectors one length, or {leave_out}."
+        )
+    if problem == "entry":
+        return (
+            f"The sparse vector in column {column!r}, {place}, has an entry that is missing or not finite. "
+            "Replace such entries, or leave their rows out."
         )
     what = "is not finite" if problem == "infinite" else "is not a number"
     if problem == "word" and looks_like_number(value):

@@ -1,7 +1,7 @@
 """One column of one batch, read as numbers, vectors or categories."""
 
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -9,7 +9,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from daskcluster.tables.arrow import from_numpy, is_text, plain_array, to_numpy
+from daskcluster.tables.arrow import from_numpy, is_sparse_vector, is_text, plain_array, to_numpy
+from daskcluster.tables.cells import sparse_vectors
 from daskcluster.tables.cells.spelling import DAYS, MISSING_WORDS, SECONDS_A_DAY, parse_numbers
 
 _TICKS_A_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
@@ -54,14 +55,21 @@ def either(one: np.ndarray | None, other: np.ndarray | None) -> np.ndarray | Non
 
 def vector_lengths(column: pa.ChunkedArray) -> np.ndarray:
     """The length of each row's vector; 0 for a missing one."""
-    lengths = pc.list_value_length(plain_array(column))
+    vectors = plain_array(column)
+    lengths = (
+        sparse_vectors.lengths(vectors) if is_sparse_vector(vectors.type) else pc.list_value_length(vectors)
+    )
     return to_numpy(lengths.fill_null(0) if lengths.null_count else lengths)
 
 
 def read_vectors(column: pa.ChunkedArray, width: int, markers: Sequence[str]) -> Numbers:
     """A row per vector. Each must have `width` numbers, or none."""
     present = vector_lengths(column) > 0
-    flat = read_numbers(plain_array(column).flatten(), markers)
+    if is_sparse_vector(column.type):
+        items = from_numpy(sparse_vectors.as_rows(plain_array(column), width)[present].toarray().ravel())
+    else:
+        items = plain_array(column).flatten()
+    flat = read_numbers(items, markers)
     values = flat.values.reshape(-1, width)
     absent = None if flat.absent is None else flat.absent.reshape(-1, width)
     if present.all():
@@ -73,16 +81,41 @@ def read_vectors(column: pa.ChunkedArray, width: int, markers: Sequence[str]) ->
     return Numbers(all_values, all_absent)
 
 
+def read_sparse(column: pa.ChunkedArray, width: int, markers: Sequence[str]) -> tuple[Numbers, np.ndarray]:
+    """As `read_vectors`, but as a CSR array; and the rows with an entry that is missing or not finite."""
+    from scipy.sparse import csr_array
+
+    present = vector_lengths(column) > 0
+    if is_sparse_vector(column.type):
+        rows = sparse_vectors.as_rows(plain_array(column), width)
+    else:
+        items = plain_array(column).flatten().cast(pa.float64(), safe=False).fill_null(np.nan)
+        rows = csr_array(to_numpy(items).reshape(-1, width))
+        ends = rows.indptr[np.concatenate([[0], np.cumsum(present)])]
+        rows = csr_array((rows.data, rows.indices, ends), (len(column), width))
+    unsound = np.zeros(len(column), bool)
+    if (
+        entries := either(read_numbers(from_numpy(rows.data), markers).absent, np.isinf(rows.data))
+    ) is not None:
+        unsound[np.searchsorted(rows.indptr, np.flatnonzero(entries), "right") - 1] = True
+    return Numbers(rows, either(None, ~present)), unsound
+
+
 def category_key(text: str) -> str:
     """Spellings that differ in letter case, padding or the form of their accents are one category."""
     return unicodedata.normalize("NFKC", text).strip().casefold()
 
 
-def read_categories(column: pa.ChunkedArray, markers: Sequence[str]) -> tuple[list[str], np.ndarray]:
-    """The distinct spellings, and each row's position among them; -1 where it is missing."""
+def read_categories(
+    column: pa.ChunkedArray, markers: Sequence[str], values: Collection[str] = ()
+) -> tuple[list[str], np.ndarray]:
+    """The distinct spellings, and each row's position among them; -1 where it is missing.
+
+    The `values`, in lower case, are missing only if the markers say so.
+    """
     encoded = plain_array(column).cast(pa.large_string()).fill_null("").dictionary_encode()
     spellings = [text.strip() for text in encoded.dictionary.to_pylist()]
-    missing = MISSING_WORDS.union(map(category_key, markers))
+    missing = {word for word in MISSING_WORDS if word not in values}.union(map(category_key, markers))
     positions = [-1 if category_key(text) in missing else index for index, text in enumerate(spellings)]
     return spellings, np.array(positions, np.intp)[to_numpy(encoded.indices)]
 

@@ -3,9 +3,10 @@
 from daskcluster.errors import InputError
 from daskcluster.tables.arrow import is_vector
 from daskcluster.tables.cells.spelling import MISSING_NUMBERS
-from daskcluster.tables.features.columns import MAX_CATEGORIES
+from daskcluster.tables.features.columns import MAX_CATEGORIES, MOST_DENSE
 from daskcluster.tables.features.kinds import (
     FLAG_WORDS,
+    Category,
     Feature,
     Flag,
     Number,
@@ -40,12 +41,19 @@ def check_cells(facts: TableFacts, feature: Feature, missing: Missing, fitting: 
 
 
 def _check_words(facts: TableFacts, feature: Feature, fitting: bool) -> None:
-    words = facts.profiles[feature.column].categories
+    profile = facts.profiles[feature.column]
+    words, n_cells = profile.categories, profile.categorized - profile.no_category
     # A fitted model of categories can label any number of new ones.
     if words is None and (isinstance(feature, Ordinal) or fitting):
         raise InputError(
-            f"Column {feature.column!r} has more than {MAX_CATEGORIES} different values, too many for "
+            f"Column {feature.column!r} has more than {MAX_CATEGORIES:,} different values, too many for "
             f"categories. Group them into fewer, or leave the column out with {mention('exclude')}."
+        )
+    if fitting and isinstance(feature, Category) and len(words or ()) > max(MOST_DENSE, n_cells / 2):
+        raise InputError(
+            f"Column {feature.column!r} has {len(words or ()):,} different values in {n_cells:,} cells, too "
+            f"many for categories, as few recur. Group them into fewer, or leave the column out with "
+            f"{mention('exclude')}; for documents, pass {mention('text', feature.column)}."
         )
     if isinstance(feature, Ordinal):
         feature.check_words(words or ())
@@ -62,15 +70,15 @@ def _check_numbers(facts: TableFacts, feature: Feature, column: str, fitting: bo
             )
     else:
         facts.refuse(column, "word")
-    facts.refuse(column, "length", "infinite")
+    facts.refuse(column, "length", "infinite", "entry")
     if len(set(map(unit_key, profile.units))) > 1:
         raise InputError(
             f"Column {column!r} mixes units: {listing(sorted(unit or 'none' for unit in profile.units))}. "
             f"Convert them to one unit, or leave the column out with {mention('exclude')}."
         )
-    if isinstance(feature, Vector) and not fitting and len(profile.dimensions) not in (0, feature.width):
+    if isinstance(feature, Vector) and not fitting and profile.width not in (0, feature.width):
         raise InputError(
-            f"The vectors in column {column!r} have {len(profile.dimensions)} numbers, but the model was "
+            f"The vectors in column {column!r} have {profile.width} numbers, but the model was "
             f"fitted on {feature.width}. Label vectors of that length, or fit again."
         )
     if isinstance(feature, Number):

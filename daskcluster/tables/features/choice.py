@@ -7,9 +7,11 @@ import numpy as np
 import pyarrow as pa
 
 from daskcluster.errors import InputError
-from daskcluster.tables.arrow import from_strings, is_vector
+from daskcluster.tables.arrow import from_strings, is_sparse_vector, is_vector, item_type
+from daskcluster.tables.cells.lookalikes import meant_as_values
 from daskcluster.tables.features import defaults
 from daskcluster.tables.features.checks import check_cells, check_schema
+from daskcluster.tables.features.columns import MOST_DENSE
 from daskcluster.tables.features.encoding import Features
 from daskcluster.tables.features.kinds import Category, Coordinates, Feature, Flag, Vector
 from daskcluster.tables.features.options import FeatureOptions, Scale
@@ -17,9 +19,11 @@ from daskcluster.tables.features.questions import Questions
 from daskcluster.tables.features.recognition import is_zero_or_one, needs_words_counted, recognize
 from daskcluster.tables.features.request import Request
 from daskcluster.tables.features.scaling import measured
+from daskcluster.tables.features.sparsity import stays_sparse, with_sparse_categories
 from daskcluster.tables.features.text_choice import choose_text
 from daskcluster.tables.passes.dataset import Dataset, assemble
 from daskcluster.tables.passes.scan import TableFacts, scan_table
+from daskcluster.tables.sources import formats
 from daskcluster.tables.sources.table import Table
 from daskcluster.wording import mention
 
@@ -32,10 +36,12 @@ def choose_features(
     options: FeatureOptions | None = None,
     previous: Features | None = None,
     default_scale: Scale = "auto",
+    takes_sparse: bool = True,
 ) -> Dataset:
     """A `previous` result's columns are kept, each with its kind and its way of scaling, but measured anew.
 
     `default_scale` is for separate columns, where neither the options nor that result give one.
+    The features are dense, unless the method `takes_sparse` rows.
     """
     options = options or FeatureOptions()
     if options.text:
@@ -62,10 +68,13 @@ def choose_features(
         name: recognize(name, facts.kinds[name], facts.profiles[name], request.known(name)) for name in chosen
     }
     kinds = [feature for name, feature in by_column.items() if name == feature.column]
+    sparse = {each.column for each in kinds if takes_sparse and _stays_sparse(each, facts, request)}
+    if settled := _settled(questions, kinds, facts, sparse):
+        facts = scan_table(table, questions := settled)
     for feature in kinds:
         check_cells(facts, feature, request.missing, fitting=True)
     features = Features(
-        _measure(kinds, facts, request),
+        _measure(kinds, facts, request, sparse, takes_sparse),
         _in_order(table, left_out),
         request.scale,
         request.missing,
@@ -77,7 +86,9 @@ def choose_features(
     if request.missing == "drop" and data.n_fitted < data.n_rows:
         # Which rows are dropped is known only now, and they must not count in the scaling.
         facts = scan_table(table, replace(questions, columns=chosen, only_kept_by=features))
-        data = replace(data, features=replace(features, used=_measure(kinds, facts, request)))
+        data = replace(
+            data, features=replace(features, used=_measure(kinds, facts, request, sparse, takes_sparse))
+        )
     return data
 
 
@@ -95,6 +106,12 @@ def apply_features(table: Table, features: Features) -> Dataset:
         features.missing,
         verbatim=frozenset(each.column for each in used if each.reads_words),
         if_words=frozenset(each.column for each in used if isinstance(each, Flag)),
+        values={each.column: each.lookalikes for each in used},
+        as_dense=frozenset(
+            each.column
+            for each in used
+            if not each.stored and is_sparse_vector(table.schema.field(each.column).type)
+        ),
         coordinates=next((each for each in used if isinstance(each, Coordinates)), None),
         documents=columns[0] if features.text else None,
         only_terms=from_strings([]),
@@ -120,6 +137,7 @@ def _scan(
             name for name in request.named if (kind := request.known(name)) and kind.reads_words
         ),
         if_words=frozenset(request.named),
+        values={name: kind.lookalikes for name in request.named if (kind := request.known(name))},
         coordinates=request.coordinates,
         histogram_bins=0 if "robust" not in scalings else _WIDE_BINS if wide else _BINS,
         rounded_counts=bool(scalings & {"auto", "compressed"}),
@@ -145,15 +163,48 @@ def _scan(
     return questions, facts, unfit
 
 
-def _measure(kinds: Sequence[Feature], facts: TableFacts, request: Request) -> tuple[Feature, ...]:
-    used = []
+def _stays_sparse(feature: Feature, facts: TableFacts, request: Request) -> bool:
+    """Scaling would fill in the zeros."""
+    name = feature.column
+    scale = request.followed[name].scaling if name in request.followed else request.vector_scale
+    return stays_sparse(name, facts.kinds[name], facts.profiles[name]) and scale in ("auto", "none")
+
+
+def _settled(
+    questions: Questions, kinds: Sequence[Feature], facts: TableFacts, sparse: set[str]
+) -> Questions | None:
+    """The questions of another pass, if the whole of a column shows that it is to be read another way."""
+    values, as_dense = dict(questions.values), set()
     for feature in kinds:
+        name, profile = feature.column, facts.profiles[feature.column]
+        if isinstance(feature, Category) and (
+            meant := meant_as_values(profile.lookalikes, profile.categories or ())
+        ):
+            values[name] = meant | feature.lookalikes
+        if is_sparse_vector(facts.kinds[name]) and profile.width > MOST_DENSE and name not in sparse:
+            formats.refuse_too_wide(profile.width, f"The vector {name!r}, which must be made dense,")
+            as_dense.add(name)
+    is_new = as_dense or values != questions.values
+    return replace(questions, values=values, as_dense=frozenset(as_dense)) if is_new else None
+
+
+def _measure(
+    kinds: Sequence[Feature], facts: TableFacts, request: Request, sparse: set[str], takes_sparse: bool
+) -> tuple[Feature, ...]:
+    """`sparse` has the columns of vectors that stay so."""
+    used: list[Feature] = []
+    for feature in kinds:
+        if feature.column in sparse:
+            profile = facts.profiles[feature.column]
+            vector = Vector(feature.column, importance=request.importance_of(feature))
+            used.append(vector.unscaled(profile.width, profile.stored / facts.rows))
+            continue
         name, scale = feature.column, request.vector_scale if isinstance(feature, Vector) else request.scale
         if isinstance(feature, Coordinates) and len(kinds) == 1 and scale == "auto":
             scale = "none"  # With nothing to weigh them against, distances can be kilometres.
         # A column that has emptied since the previous result is filled as it was then, and shows as drift.
         found = measured(
-            feature, facts.profiles[name], scale, request.followed.get(name)
+            replace(feature, stored=0), facts.profiles[name], scale, request.followed.get(name)
         ) or request.earlier.get(name)
         if found is None:
             where = " in rows of positive weight" if request.weight_column else ""
@@ -161,7 +212,7 @@ def _measure(kinds: Sequence[Feature], facts: TableFacts, request: Request) -> t
                 f"Column {name!r} has no values{where}. Leave it out, or check the step that wrote it."
             )
         used.append(replace(found, importance=request.importance_of(feature)))
-    return tuple(used)
+    return tuple(with_sparse_categories(used, facts.profiles) if takes_sparse else used)
 
 
 def _require_some(
@@ -175,8 +226,8 @@ def _require_some(
             f" To cluster documents by their words, pass {mention('text', texts[0])}." if texts else ""
         )
         raise InputError(
-            f"The input has no column to cluster.{documents} Left out: {reasons}. Name the columns to use with "
-            f"{mention('columns')}; if they are not the table's own, see {mention('separator')} and "
+            f"The input has no column to cluster.{documents} Left out: {reasons}. Name the columns to use "
+            f"with {mention('columns')}; if they are not the table's own, see {mention('separator')} and "
             f"{mention('header_row')}."
         )
 
@@ -188,7 +239,7 @@ def _in_order(table: Table, by_column: Mapping[str, str]) -> dict[str, str]:
 def _precision(used: Sequence[Feature], types: Mapping[str, pa.DataType]) -> np.dtype:
     """float32 where the input is that or a vector, and it holds every value exactly; else float64."""
     kinds = [types[each.column] for each in used if not (each.reads_words or isinstance(each, Flag))]
-    items = [kind.value_type if is_vector(kind) else kind for kind in kinds]
+    items = [item_type(kind) if is_vector(kind) else kind for kind in kinds]
     fits = all(
         pa.types.is_primitive(item) and item.bit_width <= (32 if pa.types.is_floating(item) else 16)
         for item in items

@@ -1,21 +1,32 @@
 """What one column holds, gathered batch by batch."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from daskcluster.tables.arrow import from_numpy, is_text, is_vector, plain_array, to_numpy, value_type
+from daskcluster.tables.arrow import (
+    from_numpy,
+    is_sparse_vector,
+    is_text,
+    is_vector,
+    plain_array,
+    to_numpy,
+    value_type,
+)
 from daskcluster.tables.cells import reading
+from daskcluster.tables.cells.lookalikes import LOOKALIKES
 from daskcluster.tables.cells.problems import Cell, first_cell
 from daskcluster.tables.documents.cells import as_counts
 from daskcluster.tables.documents.tally import TermTally
 from daskcluster.tables.features.statistics import Distribution
 
-MAX_CATEGORIES = 500
+MAX_CATEGORIES = 100_000
+# Up to this many dimensions of sparse vectors, or of categories, are clustered as dense rows.
+MOST_DENSE = 500
 
 # Sums up one dimension's values, given their weights.
 Summarize = Callable[[np.ndarray, np.ndarray | None], Distribution]
@@ -53,10 +64,14 @@ class ColumnProfile:
     steps: int = 0
     units: frozenset[str] = frozenset()
     precision: float = 0  # the relative rounding error of the values' type; 0 for integers
+    width: int = 0  # of its vectors
+    stored: int = 0  # the numbers that its sparse vectors list
+    # Not measured for sparse vectors wider than `MOST_DENSE`, unless that is asked for.
     dimensions: list[Distribution] = field(default_factory=list)
     categorized: int = 0  # rows that `categories` and `no_category` cover
     # The weight of each spelling; None once there are too many.
     categories: Counter[str] | None = field(default_factory=Counter)
+    lookalikes: frozenset[str] = frozenset()  # the spellings of `LOOKALIKES` that were taken for missing
     terms: TermTally | None = None  # if the column is read as documents
 
     @property
@@ -72,16 +87,18 @@ class ColumnProfile:
             self.dimensions = other.dimensions
         elif len(self.dimensions) == len(other.dimensions):
             self.dimensions = [a + b for a, b in zip(self.dimensions, other.dimensions, strict=True)]
-        elif other.dimensions:
+        self.width = self.width or other.width
+        if other.width not in (0, self.width):
             start = other.problems["first vector"]
             self.problems.setdefault("length", Cell(start.row + offset, start.value))
-        for name in ("numbers", "words", "missing", "no_category", "categorized", "pairs", "steps"):
+        for name in ("numbers", "words", "missing", "no_category", "categorized", "pairs", "steps", "stored"):
             setattr(self, name, getattr(self, name) + getattr(other, name))
         self.lowest, self.highest = self.lowest + other.lowest, self.highest + other.highest
         self.precision = max(self.precision, other.precision)
         self.whole &= other.whole
         self.codes |= other.codes
         self.units |= other.units
+        self.lookalikes |= other.lookalikes
         self.terms = self.terms + other.terms if self.terms and other.terms else self.terms or other.terms
         if self.categories is not None and other.categories is not None:
             self.categories.update(other.categories)
@@ -90,9 +107,13 @@ class ColumnProfile:
 
 
 def profile_numbers(
-    column: pa.ChunkedArray, weights: np.ndarray | None, markers: Sequence[str], summarize: Summarize
+    column: pa.ChunkedArray,
+    weights: np.ndarray | None,
+    markers: Sequence[str],
+    summarize: Summarize,
+    as_dense: bool,
 ) -> ColumnProfile:
-    """The profile of a column read as numbers or vectors."""
+    """The profile of a column read as numbers or vectors. Wide sparse ones are measured only `as_dense`."""
     profile = ColumnProfile()
     if is_vector(column.type):
         lengths = reading.vector_lengths(column)
@@ -102,8 +123,10 @@ def profile_numbers(
             return profile
         if width:
             profile.problems["first vector"] = first_cell(column, lengths > 0)
+        profile.width, profile.numbers = width, int(np.count_nonzero(lengths))
+        if is_sparse_vector(column.type) and width > MOST_DENSE and not as_dense:
+            return _with_sparse(profile, column, markers)
         numbers = reading.read_vectors(column, width or 1, markers)
-        profile.numbers = int(np.count_nonzero(lengths))
     else:
         numbers = reading.read_numbers(column, markers)
         profile.numbers = len(column) - _count(numbers.absent)
@@ -124,6 +147,15 @@ def profile_numbers(
         profile.dimensions = measure(values, absent, weights, summarize)
     if is_text(value_type(column.type)) and profile.numbers and not profile.is_text:
         profile.codes = _has_leading_zeros(plain_array(column))
+    return profile
+
+
+def _with_sparse(profile: ColumnProfile, column: pa.ChunkedArray, markers: Sequence[str]) -> ColumnProfile:
+    numbers, unsound = reading.read_sparse(column, profile.width, markers)
+    for problem, mask in (("missing", numbers.absent), ("entry", reading.either(None, unsound))):
+        if mask is not None:
+            profile.problems[problem] = first_cell(column, mask)
+    profile.missing, profile.stored = _count(numbers.absent), numbers.values.size
     return profile
 
 
@@ -190,10 +222,16 @@ def profile_documents(
 
 
 def profile_categories(
-    profile: ColumnProfile, column: pa.ChunkedArray, weights: np.ndarray | None, markers: Sequence[str]
+    profile: ColumnProfile,
+    column: pa.ChunkedArray,
+    weights: np.ndarray | None,
+    markers: Sequence[str],
+    values: Collection[str],
 ) -> None:
-    """Add the weight of each spelling to the profile."""
-    spellings, positions = reading.read_categories(column, markers)
+    """Add the weight of each spelling to the profile. See `read_categories` for the `values`."""
+    spellings, positions = reading.read_categories(column, markers, values)
+    doubtful = LOOKALIKES.difference(values, map(reading.category_key, markers))
+    profile.lookalikes = frozenset(each for each in spellings if each.lower() in doubtful)
     totals = np.bincount(positions + 1, weights, len(spellings) + 1)[1:]
     profile.categories, profile.categorized = Counter(), len(column)
     for spelling, total in zip(spellings, totals.tolist(), strict=True):

@@ -6,8 +6,8 @@ from collections.abc import Collection, Mapping
 import pyarrow as pa
 
 from daskcluster.errors import InputError
-from daskcluster.tables.arrow import is_text, is_vector, value_type
-from daskcluster.tables.features.columns import ColumnProfile
+from daskcluster.tables.arrow import is_text, is_vector, item_type, value_type
+from daskcluster.tables.features.columns import MOST_DENSE, ColumnProfile
 from daskcluster.tables.features.encoding import Features
 from daskcluster.tables.features.kinds import is_scalar
 from daskcluster.tables.names import earlier_labels, names_a_date, names_a_unit_of_time, names_an_identifier
@@ -73,7 +73,7 @@ def unfit_by_content(
 def _reason(name: str, kind: pa.DataType, profile: ColumnProfile) -> str | None:
     """Why a column is no feature by default. A few words among numbers are an error, not a reason."""
     if is_vector(kind) and "length" in profile.problems:
-        return None if pa.types.is_floating(kind.value_type) else "lists of different lengths"
+        return None if pa.types.is_floating(item_type(kind)) else "lists of different lengths"
     if profile.is_text:
         word = profile.problems["word"].value
         some = f" and {counted(profile.numbers, 'number')}" if profile.numbers else ""
@@ -117,8 +117,10 @@ def is_category(profile: ColumnProfile) -> bool:
 
 def is_free_text(profile: ColumnProfile) -> bool:
     """Whether a text column, counted in full, has many values, or values of several words."""
-    cells = profile.categories or [profile.problems["word"].value] if profile.is_text else []
-    return profile.is_text and (profile.categories is None or any(" " in cell for cell in cells))
+    cells = profile.categories
+    return profile.is_text and (
+        cells is None or len(cells) > MOST_DENSE or any(" " in cell for cell in cells)
+    )
 
 
 def describable(table: Table, features: Features) -> list[str]:

@@ -2,11 +2,12 @@
 
 import math
 import re
+from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from functools import cached_property
-from typing import ClassVar, Literal, Self
+from typing import TYPE_CHECKING, ClassVar, Literal, Self
 
 import numpy as np
 import pyarrow as pa
@@ -14,11 +15,15 @@ import pyarrow as pa
 from daskcluster.errors import InputError
 from daskcluster.tables.arrow import is_number, is_text, is_vector, value_type
 from daskcluster.tables.cells import reading
+from daskcluster.tables.cells.lookalikes import LOOKALIKES
 from daskcluster.tables.cells.problems import BadCell, first_cell
 from daskcluster.tables.features import globe
 from daskcluster.tables.features.markers import Markers
 from daskcluster.tables.features.statistics import offsets
 from daskcluster.wording import listing, mention
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 # How a feature's center and spread were found. Of a `Scale`, "auto" stands for a choice among these.
 Scaling = Literal["standard", "robust", "none", "compressed", "two-valued", "mismatch"]
@@ -31,7 +36,7 @@ _NUMERAL = re.compile(r"-?(0|[1-9]\d*)(\.\d+)?(e[-+]?\d{1,2})?")
 
 
 @dataclass(frozen=True)
-class Feature:
+class Feature(ABC):
     """Each dimension of a feature is (value - origin - center) / spread * importance."""
 
     kind: ClassVar[str]  # in the model file
@@ -74,14 +79,19 @@ class Feature:
         zeros, ones = (0.0,) * width, (1.0,) * width
         return replace(self, center=zeros, spread=ones, mean=zeros, stored=max(1, math.ceil(stored)))
 
+    @property
+    def lookalikes(self) -> frozenset[str]:
+        """Its values that would otherwise stand for a missing one, such as NA, in lower case."""
+        return frozenset()
+
     def read(self, cells: Mapping[str, pa.ChunkedArray], markers: Markers) -> reading.Numbers:
         """The unscaled numbers: one per row, or a row of them if there are several dimensions."""
         for column in self.columns:
             check_type(column, self.kind, cells[column].type)
         return self._read(cells, markers)
 
-    def _read(self, cells: Mapping[str, pa.ChunkedArray], markers: Markers) -> reading.Numbers:
-        raise NotImplementedError
+    @abstractmethod
+    def _read(self, cells: Mapping[str, pa.ChunkedArray], markers: Markers) -> reading.Numbers: ...
 
     def scale(self, numbers: reading.Numbers, rows: slice) -> np.ndarray:
         values, (center, divisor) = self.filled(numbers, rows), self.terms
@@ -205,6 +215,10 @@ class Ordinal(Feature):
     def ranks(self) -> dict[str, int]:
         return {word_key(level, numeric=True): rank for rank, level in enumerate(self.levels, 1)}
 
+    @property
+    def lookalikes(self) -> frozenset[str]:
+        return LOOKALIKES.intersection(self.ranks)
+
     def _read(self, cells: Mapping[str, pa.ChunkedArray], markers: Markers) -> reading.Numbers:
         column = cells[self.column]
         ranks, absent = _look_up(column, markers.of(self.column), self.ranks, numeric=True)
@@ -236,9 +250,13 @@ class Category(Feature):
     def names(self) -> list[str]:
         return [f"{self.column}={category}" for category in self.categories]
 
-    @property
+    @cached_property
     def positions(self) -> dict[str, int]:
         return {word_key(category, self.numeric): i for i, category in enumerate(self.categories)}
+
+    @property
+    def lookalikes(self) -> frozenset[str]:
+        return LOOKALIKES.intersection(self.positions)
 
     def unknown(self, spellings: Iterable[str]) -> list[str]:
         known = self.positions
@@ -247,9 +265,18 @@ class Category(Feature):
     def _read(self, cells: Mapping[str, pa.ChunkedArray], markers: Markers) -> reading.Numbers:
         # A category that the fit never saw is none of the known ones.
         codes, absent = _look_up(cells[self.column], markers.of(self.column), self.positions, self.numeric)
+        if self.stored:
+            return reading.Numbers(self._sparse_rows(codes, absent), reading.either(None, absent))
         ones = codes[:, None] == np.arange(len(self.categories))
         gaps = np.broadcast_to(absent[:, None], ones.shape) if absent.any() else None
         return reading.Numbers(ones.view(np.uint8), gaps)
+
+    def _sparse_rows(self, codes: np.ndarray, absent: np.ndarray) -> "csr_array":
+        from scipy.sparse import csr_array
+
+        known = np.flatnonzero(codes >= 0)
+        ones = csr_array((np.ones(len(known)), (known, codes[known])), (len(codes), self.width))
+        return ones + csr_array(absent[:, None]) @ csr_array([self.mean]) if absent.any() else ones
 
 
 @dataclass(frozen=True)
@@ -269,7 +296,14 @@ class Vector(Feature):
         lengths = reading.vector_lengths(column)
         if (wrong := (lengths != self.width) & (lengths != 0)).any():
             raise BadCell("length", self.column, first_cell(column, wrong))
-        return _sound(self.column, column, reading.read_vectors(column, self.width, markers.of(self.column)))
+        if not self.stored:
+            return _sound(
+                self.column, column, reading.read_vectors(column, self.width, markers.of(self.column))
+            )
+        numbers, unsound = reading.read_sparse(column, self.width, markers.of(self.column))
+        if unsound.any():
+            raise BadCell("entry", self.column, first_cell(column, unsound))
+        return numbers
 
 
 @dataclass(frozen=True)
@@ -371,6 +405,6 @@ def _look_up(
     column: pa.ChunkedArray, markers: Sequence[str], codes: Mapping[str, int], numeric: bool
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each row's code, which is -1 for a word that has none, and whether the row is missing."""
-    spellings, positions = reading.read_categories(column, markers)
+    spellings, positions = reading.read_categories(column, markers, codes)
     found = np.array([*(codes.get(word_key(text, numeric), -1) for text in spellings), -1], np.intp)
     return found[positions], positions < 0

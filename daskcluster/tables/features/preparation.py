@@ -97,6 +97,13 @@ def cell_notes(features: Features, profiles: Mapping[str, ColumnProfile], unlabe
         if isinstance(each, Category)
         and (unknown := each.unknown(profiles[own[each.column]].categories or ()))
     ]
+    notes += [
+        f"Read {word!r} in column {own[each.column]!r} as a category, as it is spelled like the others. "
+        f"If it stands for a missing value, fit with {mention('na_values', f'{own[each.column]}={word}')}."
+        for each in features.used
+        if isinstance(each, Category)
+        for word in (each.categories[each.positions[key]] for key in sorted(each.lookalikes))
+    ]
     notes += _marker_notes({name: profiles[name] for column, name in own.items() if column in numeric})
     # A row that has no value at all is left out, not filled.
     filled = {column: count - unlabelled for column, count in features.gaps(profiles).items()}

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from daskcluster.errors import InputError
+from daskcluster.tables.cells.lookalikes import LOOKALIKES
 from daskcluster.tables.cells.reading import category_key
 from daskcluster.tables.cells.spelling import MISSING_WORDS
 from daskcluster.tables.features.defaults import BOOKKEEPING
@@ -135,7 +136,7 @@ def _declared(options: FeatureOptions, names: Sequence[str]) -> tuple[dict[str, 
             {name: Category(name) for name in select_columns([entry], names, mention("categorical"))}
         )
     for entry, levels in options.ordinal:
-        if gaps := [level for level in levels if category_key(level) in MISSING_WORDS]:
+        if gaps := [level for level in levels if category_key(level) in MISSING_WORDS - LOOKALIKES]:
             raise InputError(
                 f"{mention('ordinal')} has {gaps[0]!r} in the order of {entry!r}, but such cells are missing "
                 "values. Take it out of the order, or write another word in those cells."

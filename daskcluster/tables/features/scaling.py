@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from daskcluster.tables.features.columns import MAX_CATEGORIES, ColumnProfile
+from daskcluster.tables.features.columns import ColumnProfile
 from daskcluster.tables.features.kinds import (
     FLAG_WORDS,
     Category,
@@ -90,7 +90,7 @@ def _dimensions(feature: Feature, profile: ColumnProfile) -> list[Distribution]:
     counts = _merged(profile.categories or Counter(), numeric=True)[0]
     known = sorted(counts.keys() & codes.keys())
     values, weights = np.array([codes[key] for key in known]), np.array([float(counts[key]) for key in known])
-    return [Distribution.of(values, weights, bins=MAX_CATEGORIES)]
+    return [Distribution.of(values, weights, bins=len(known) + 1)]
 
 
 def _with_auto_scaling(feature: Feature, distribution: Distribution, precision: float) -> Feature:

@@ -25,6 +25,7 @@ _SUFFIXES = {
     "feather": ".feather .arrow .arrows .ipc",
     "readstat": ".sav .zsav .dta",
     "npy": ".npy",
+    "npz": ".npz",
     "zarr": ".zarr",
 }
 FORMAT_OF = {suffix: name for name, suffixes in _SUFFIXES.items() for suffix in suffixes.split()}

@@ -1,4 +1,4 @@
-"""pandas, Polars, Arrow and Dask tables, and NumPy arrays, as tables like those in files."""
+"""pandas, Polars, Arrow and Dask tables, and dense and sparse matrices, as tables like those in files."""
 
 import sys
 from collections.abc import Iterator, Sequence
@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from daskcluster.engine.inputs.source import is_lazy
+from daskcluster.engine.inputs.sparse import is_sparse
 from daskcluster.engine.scheduling import compute
 from daskcluster.errors import InputError
 from daskcluster.tables.arrow import value_type
@@ -63,6 +64,8 @@ def as_arrow(frame: Any, wanted: Sequence[str] | None = None) -> pa.Table:
     if isinstance(frame, np.ndarray):
         arrays.check(frame.shape, frame.dtype, "The array")
         return arrays.as_table(frame)
+    if is_sparse(frame):
+        return arrays.sparse_table(frame, "The matrix")
     if _is_pandas(frame):
         return _from_pandas(frame, wanted)
     if hasattr(frame, "collect_schema"):  # Polars, whose own export has no string views

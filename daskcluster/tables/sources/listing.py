@@ -47,7 +47,7 @@ _UNREAD_SIGNATURES = {
     "a PDF document": (b"%PDF-",),
     "an SQLite database": (b"SQLite format 3",),
 }
-_UNREAD_SUFFIXES = {".arff", ".duckdb", ".htm", ".html", ".npz", ".orc", ".pickle", ".pkl", ".rds", ".xml"}
+_UNREAD_SUFFIXES = {".arff", ".duckdb", ".htm", ".html", ".orc", ".pickle", ".pkl", ".rds", ".xml"}
 _ZARR_MARKS = ("zarr.json", ".zarray", ".zgroup")
 # The folders of these tables also hold removed rows, which only their logs tell from the current ones.
 _LOGS = {
@@ -219,7 +219,7 @@ def _tables_among(fs: AbstractFileSystem, entries: Mapping[str, Details], root: 
     """A folder's data, without its read-me and its metadata."""
     suffixes = {name: suffix_and_compression(name)[0] for name in entries}
     known = [name for name in entries if suffixes[name] in FORMAT_OF]
-    data = [name for name in known if suffixes[name] not in (".txt", ".json")]
+    data = [name for name in known if suffixes[name] not in (".txt", ".json", ".npz")]
     # Hive and Athena number their files and give them no extension.
     bare = [name for name in entries if not suffixes[name] and entries[name]["size"]]
     numbered = [name for name in bare if re.match(r"(part\D*)?\d", posixpath.basename(name))]

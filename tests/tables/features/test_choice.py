@@ -56,7 +56,7 @@ def test_options_choose_columns(options, columns, shoppers, save, load):
         ({"importance": "age=0"}, "factors above 0"),
         ({"importance": "age"}, "factors above 0"),
         ({"ordinal": "plan=basic"}, "two or more different words"),
-        ({"ordinal": "plan=NA<basic<plus<pro"}, "'NA' in the order of 'plan'"),
+        ({"ordinal": "plan=N/A<basic<plus<pro"}, "'N/A' in the order of 'plan'"),
         ({"ordinal": "plan=basic<pro"}, "'plan' holds 'plus'.*no place"),
         ({"ordinal": "plan=basic<plus<pro", "categorical": "plan"}, "more than one of"),
         ({"coordinates": "age"}, "two columns"),

@@ -227,30 +227,6 @@ def test_a_period_stays_one_in_a_process_that_has_not_used_pandas(save):
     assert b"month: extension<pandas.period" in subprocess.check_output([sys.executable, "-c", code])
 
 
-def test_spark_vectors_dense_and_sparse(tmp_path, read, small_parts):
-    def vector(size, indices, values):
-        return {"type": int(size is None), "size": size, "indices": indices, "values": values}
-
-    def write(vectors):
-        fields = {
-            "type": pa.int8(),
-            "size": pa.int32(),
-            "indices": pa.list_(pa.int32()),
-            "values": pa.list_(pa.float64()),
-        }
-        pq.write_table(pa.table({"v": pa.array(vectors, pa.struct(fields))}), tmp_path / "t.pq")
-
-    vectors = [vector(None, None, [1.0, 2, 3]), vector(3, [0, 2], [4.0, 5]), None, vector(3, [], [])]
-    write(vectors * 100)
-    assert read(tmp_path / "t.pq")["v"] == [[1, 2, 3], [4, 0, 5], None, [0, 0, 0]] * 100
-    write([vector(500, [499], [1.0])] * 20)
-    pieces = read(tmp_path / "t.pq").opened.pieces
-    assert max(rows.nbytes for piece in pieces for rows in piece.read(["v"])) <= formats.PART_BYTES
-    write([vector(3, [3], [1.0]), vectors[0]])
-    with pytest.raises(InputError, match="beyond its size"):
-        read(tmp_path / "t.pq")
-
-
 @pytest.mark.filterwarnings("ignore:Stored array in format")
 @pytest.mark.parametrize("names", [["키", "größe"], [f"field_{number}" for number in range(600)]])
 def test_npy_records(names, tmp_path, read):

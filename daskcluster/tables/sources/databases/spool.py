@@ -60,7 +60,7 @@ class Spool:
         try:
             with closing(stream):
                 for rows in _gathered(stream):
-                    self._add(typed.plain(rows, name))
+                    self._add(typed.plain(rows))
             if not self._files:
                 raise InputError(f"The {mention('query')} on {name} gave no rows.")
         except BaseException:

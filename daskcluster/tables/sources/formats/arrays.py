@@ -1,15 +1,21 @@
-"""What .npy files and Zarr arrays share: rows x features of one type, as a single column of vectors."""
+"""What stored arrays and matrices share: rows x features of one type, as a single column of vectors."""
 
 import math
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
 
+from daskcluster.engine.inputs.sparse import as_csr
 from daskcluster.errors import InputError
 from daskcluster.tables.arrow import from_numpy
+from daskcluster.tables.cells import sparse_vectors
 from daskcluster.tables.sources import formats
 from daskcluster.tables.sources.files import File
+
+if TYPE_CHECKING:
+    from scipy.sparse import sparray
 
 COLUMN = "x"
 
@@ -38,6 +44,19 @@ def check(shape: tuple[int, ...], dtype: np.dtype, file: str) -> None:
     kinds = [dtype[name] for name in dtype.names] if dtype.names else [dtype]
     if not all(kind.kind in ("biufSUM" if dtype.names else "biuf") for kind in kinds):
         raise InputError(f"{file} holds {dtype}, not real numbers. Save it with astype(float).")
+
+
+def check_sparse(shape: tuple[int, ...], dtype: np.dtype, file: str) -> None:
+    if len(shape) != 2 or not shape[1] or dtype.kind not in "biuf":
+        raise InputError(
+            f"{file} holds {dtype} in the shape {shape}, but rows x features of real numbers are needed."
+        )
+
+
+def sparse_table(matrix: "sparray", file: str) -> pa.Table:
+    check_sparse(matrix.shape, matrix.dtype, file)
+    dtype = np.dtype(np.float32 if np.can_cast(matrix.dtype, np.float32) else np.float64)
+    return pa.Table.from_arrays([sparse_vectors.from_rows(as_csr(matrix, dtype))], [COLUMN])
 
 
 def row_bytes(shape: tuple[int, ...], dtype: np.dtype) -> int:

@@ -26,7 +26,7 @@ class Batches:
             for batch in reader if self.numbers is None else map(reader.get_batch, self.numbers):
                 step = len(batch) * formats.BATCH_BYTES // max(1, batch.get_total_buffer_size())
                 for start, stop in formats.even_cuts(len(batch), step):
-                    rows = typed.plain(pa.Table.from_batches([batch[start:stop]]), self.file.name)
+                    rows = typed.plain(pa.Table.from_batches([batch[start:stop]]))
                     yield typed.with_index(rows, self.index, position + start)
                 position += len(batch)
 

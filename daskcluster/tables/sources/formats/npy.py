@@ -20,7 +20,7 @@ _MOST_HEADER_BYTES = 2**22  # enough for as many named fields as there may be co
 class RowRange(arrays.RowRange):
     def read(self, columns: Sequence[str]) -> Iterator[pa.Table]:
         with self.file.open() as stream:
-            shape, fortran, dtype = _header(stream)
+            shape, fortran, dtype = read_header(stream)
             data, step = stream.tell(), arrays.batch_rows(shape, dtype)
 
             def values(first: int, count: int) -> np.ndarray:
@@ -42,7 +42,7 @@ def open_files(source: Files) -> formats.Opened:
     pieces, schemas = [], {}
     for file in files:
         with file.open() as stream:
-            shape, _, dtype = _header(stream)
+            shape, _, dtype = read_header(stream)
             data_bytes = file.size - stream.tell()
         arrays.check(shape, dtype, file.name)
         row_bytes = arrays.row_bytes(shape, dtype)
@@ -57,7 +57,7 @@ def open_files(source: Files) -> formats.Opened:
     return formats.Opened(pieces, schemas)
 
 
-def _header(stream: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype]:
+def read_header(stream: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype]:
     """The shape, whether the order is Fortran's, and the type. NumPy has no public reader for version 3."""
     major, _ = npy.read_magic(stream)
     if major < 3:

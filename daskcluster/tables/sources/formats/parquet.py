@@ -45,7 +45,7 @@ class RowGroups:
                 wanted = names
             wide = len(wanted) > _COLUMNS_AT_ONCE and len(set(wanted)) == len(wanted)
             for rows in self._by_columns(parquet, wanted) if wide else self._by_rows(parquet, wanted):
-                yield typed.with_index(typed.plain(rows, self.file.name), self.index, position)
+                yield typed.with_index(typed.plain(rows), self.index, position)
                 position += rows.num_rows
 
     def _rows_in(self, size: int) -> int:
@@ -126,13 +126,12 @@ def _inspect(file: File) -> tuple[pa.Schema, list[RowGroups]]:
     with _open(file) as parquet:
         formats.refuse_too_wide(parquet.metadata.num_columns, file.name)
         stored, footer = parquet.schema_arrow, parquet.metadata
-    vector_sizes = {f"{field.name}.size" for field in stored if typed.is_spark_vector(field.type)}
     pieces: list[RowGroups] = []
     for number in range(footer.num_row_groups):
         group, alone = footer.row_group(number), range(number, number + 1)
         rows, size = (
             group.num_rows,
-            sum(_decoded_size(group.column(c), vector_sizes) for c in range(group.num_columns)),
+            sum(_decoded_size(group.column(c)) for c in range(group.num_columns)),
         )
         last = pieces[-1] if pieces else None
         if size > _WHOLE_GROUP_PARTS * formats.PART_BYTES:
@@ -153,10 +152,9 @@ def _inspect(file: File) -> tuple[pa.Schema, list[RowGroups]]:
     return schema, pieces
 
 
-def _decoded_size(chunk: pq.ColumnChunkMetaData, vector_sizes: set[str]) -> int:
+def _decoded_size(chunk: pq.ColumnChunkMetaData) -> int:
     # The footer's own figure counts encoded bytes, which a dictionary makes far fewer.
     width = _VALUE_BYTES.get(chunk.physical_type, 8)
-    is_size = chunk.path_in_schema in vector_sizes  # of sparse vectors, which become dense
-    if (is_size or chunk.physical_type == "BYTE_ARRAY") and (ends := chunk.statistics) and ends.has_min_max:
-        width += 8 * ends.max if is_size else (len(ends.min_raw) + len(ends.max_raw)) // 2
+    if chunk.physical_type == "BYTE_ARRAY" and (ends := chunk.statistics) and ends.has_min_max:
+        width += (len(ends.min_raw) + len(ends.max_raw)) // 2
     return int(max(chunk.total_uncompressed_size, chunk.num_values * width))
