@@ -22,7 +22,10 @@ TOPICS = [
 def documents(seed=0, n=150):
     rng = np.random.default_rng(seed)
     topic = rng.integers(3, size=n)
-    body = ["The {} and {} of {}, with {}.".format(*rng.choice(TOPICS[t].split(), 4, replace=False)) for t in topic]
+    body = [
+        "The {} and {} of {}, with {}.".format(*rng.choice(TOPICS[t].split(), 4, replace=False))
+        for t in topic
+    ]
     return pd.DataFrame({"body": body, "topic": topic})
 
 
