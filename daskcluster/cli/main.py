@@ -70,12 +70,14 @@ def fit(**given: Any) -> None:
     """Cluster files, and write labels, a model and a report.
 
     INPUT is any number of files, folders, globs or URLs: Parquet, CSV, JSON Lines, Excel, Arrow, SPSS, Stata,
-    .npy or Zarr. It may also be a Delta or Iceberg table, a database with --query, or a cube with --dim.
+    .npy, .npz or Zarr. It may also be a Delta or Iceberg table, a database with --query, or a cube with
+    --dim.
 
     \b
     Examples:
       daskcluster fit customers.csv -o segments
       daskcluster fit customers.csv -k 5 --exclude signup_year -o segments --overwrite
+      daskcluster fit tickets.parquet --text body -k 20 -o topics
       daskcluster fit today.csv --previous segments -o segments-today
       daskcluster fit 's3://shop/events/*.parquet' -k 40 -o s3://shop/kinds --scheduler tcp://dask:8786
     """

@@ -8,6 +8,7 @@ from rich.console import Group
 from rich.table import Table
 from rich.text import Text
 
+from daskcluster.profiles.whole_numbers import whole_or_half
 from daskcluster.wording import number, printable
 
 if TYPE_CHECKING:
@@ -84,11 +85,13 @@ def _ranges(clusters: "list[Quantiles | None]", levels: list[str] | None) -> lis
     """Each cluster's median above its range, all with the digits that the narrowest range makes worth it."""
     found = [(each["p5"], each["median"], each["p95"]) for each in clusters if each]
     resolution = min((high - low for low, _, high in found if high > low), default=0) / 3
-    if all(low == round(low) and high == round(high) for low, _, high in found):
-        resolution = max(resolution, 10)
+    is_whole = all(2 * value % 1 == 0 for each in found for value in each)
+    resolution = resolution or max((abs(high) for *_, high in found), default=0) / 10
 
     def text(value: float) -> str:
-        return levels[min(max(round(value), 1), len(levels)) - 1] if levels else number(value, resolution)
+        if levels:
+            return levels[min(max(round(value), 1), len(levels)) - 1]
+        return whole_or_half(value) if is_whole else number(value, resolution)
 
     return [
         f"{text(each['median'])}\n{text(each['p5'])} to {text(each['p95'])}" if each else ""

@@ -10,7 +10,7 @@ from daskcluster.drift.distances import MANY_CENTERS, closest_centers
 from daskcluster.drift.regions import Regions
 from daskcluster.drift.values import Values
 from daskcluster.profiles.digest import Digest
-from daskcluster.profiles.matrices import Matrix, lengths, row_of_entries, scattered
+from daskcluster.profiles.matrices import Matrix, lengths
 from daskcluster.profiles.space import Space
 from daskcluster.storage.model_file import Record, require
 
@@ -115,11 +115,7 @@ class Baseline:
 
     def to_record(self) -> Record:
         """All but the space, which follows from the features."""
-        record = {name: getattr(self, name) for name in _PER_CLUSTER}
-        if not isinstance(centers := self.centers, np.ndarray):
-            rows = row_of_entries(centers).astype(np.int32)
-            record["centers"] = {"entries": centers.data, "rows": rows, "columns": centers.indices}
-        return record | {
+        return {name: getattr(self, name) for name in _PER_CLUSTER} | {
             "reach": self.reach,
             "regions": vars(self.regions),
             "coverage": self.coverage._asdict(),
@@ -132,8 +128,6 @@ class Baseline:
             {name: record[name] for name in _PER_CLUSTER},
             Regions.from_record(record["regions"]),
         )
-        if isinstance(arrays["centers"], dict):
-            arrays["centers"] = scattered(**arrays["centers"], shape=(len(arrays["ids"]), len(space.names)))
         per_region = [array for array in vars(regions).values() if array is not regions.shifts]
         require(len({array.shape[0] for array in [*arrays.values(), *per_region]}) == 1)
         require(len(regions.shifts) == regions.judged.sum())

@@ -62,7 +62,7 @@ def summarize(
 ) -> Summary:
     """`fitted` is None for a prediction."""
     space, ids = model.baseline.space, model.baseline.ids
-    data, digest, order = labelled.data, labelled.digest, np.argsort(ids)
+    data, digest, order = labelled.data, labelled.digest, np.argsort(ids).tolist()
     traits, shares, spreads = describe(labelled.contrast, digest.sizes), digest.shares, digest.spreads
     topics, is_weighted = labelled.topics, digest.is_weighted
     n_typical = TYPICAL_PER_CLUSTER if len(ids) <= _FEW_CLUSTERS else 1
@@ -153,7 +153,7 @@ def _versions() -> dict[str, str]:
 
 def _plain(value: Any) -> Any:
     """The value as it reads back from JSON, which has no NumPy types, no tuples and no NaN."""
-    if isinstance(value, str):
+    if type(value) in (str, int):
         return value
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from daskcluster.profiles.whole_numbers import whole_or_half
 from daskcluster.wording import number
 
 QUANTILES = (0.05, 0.5, 0.95)
@@ -18,6 +19,7 @@ _BINS = 24
 _TAIL = 0.005  # the share of the rows, at each end, that a histogram's range leaves out
 _LONG_TAIL = 12  # a range over this many times the interquartile range is drawn on a log-like scale
 _MOST_STRETCH = 1e6
+_SCALING_ERROR = 2e-6  # of the largest value
 
 
 class NumberTotals(NamedTuple):
@@ -71,6 +73,8 @@ class NumberProfile:
         values, labels, weights = sample = Sampled(*(array[order] for array in sample))
         k = len(means) - 1
         quantiles = np.vstack([_quantiles(sample, k, QUANTILES), _overall_quantiles(sample, QUANTILES)])
+        if _are_whole(values):
+            quantiles = np.round(2 * quantiles) / 2
         if not len(values) or values[0] == values[-1]:
             return cls(name, clustered, means, quantiles, 0, 0, sample, levels)
         unit = max(abs(values[0]), abs(values[-1]))  # so that no square overflows
@@ -91,18 +95,12 @@ class NumberProfile:
 
     @cached_property
     def is_whole(self) -> bool:
-        """Whether the values are whole numbers, but for the rounding of their scaling."""
-        values = self.sample.values
-        return (
-            bool(np.allclose(values, values.round(), rtol=0, atol=1e-4) and values[-1] - 0.5 > values[0])
-            if len(values)
-            else False
-        )
+        return _are_whole(self.sample.values)
 
     def text(self, quantile: float) -> str:
         if self.levels:
             return self.levels[int(np.clip(round(quantile), 1, len(self.levels))) - 1]
-        return number(quantile, max(self.resolution, 10 * self.is_whole))
+        return whole_or_half(quantile) if self.is_whole else number(quantile, self.resolution)
 
     def histograms(self, clusters: Sequence[int]) -> np.ndarray:
         """For each of these clusters and then for all rows, the shares in bins that they have in common."""
@@ -155,6 +153,13 @@ def natural_order(text: str) -> list[str | int]:
     return [
         int(run) if index % 2 else run for index, run in enumerate(re.split(r"([0-9]+)", text.casefold()))
     ]
+
+
+def _are_whole(rising: np.ndarray) -> bool:
+    """Whether the values are whole numbers, but for the rounding of their scaling, which may be float32's."""
+    if not len(rising) or not (largest := max(abs(rising[0]), abs(rising[-1]))) > 0.5 or largest > 2**52:
+        return False
+    return bool(abs(rising - rising.round()).max() <= min(_SCALING_ERROR * largest, 0.01))
 
 
 def _overall_quantiles(sample: Sampled, shares: Sequence[float]) -> np.ndarray:

@@ -14,7 +14,6 @@ from daskcluster.wording import number
 NOTABLE = 0.3  # In standard deviations of all rows.
 TRAITS_PER_CLUSTER = 3
 TERMS_PER_PHRASE = 6
-AVERAGE = "close to the average"
 
 
 @dataclass(frozen=True)
@@ -130,6 +129,11 @@ class Contrast:
             for feature, score, mean in self._strongest[cluster]
         ]
 
+    @property
+    def plain(self) -> str:
+        """The words for a cluster of which nothing stands out."""
+        return "no telling terms" if self.topics else "close to the average"
+
     def phrase(self, cluster: int) -> str:
         """Such as "high height, low waist", or "wine, grape, red". Empty if nothing stands out."""
         terms = self.topics.terms[cluster][:TERMS_PER_PHRASE] if self.topics else []
@@ -140,7 +144,7 @@ class Contrast:
         """A feature's value, with the digits that its variation makes worth reading."""
         if self.space.kinds[feature] in ("category", "flag"):
             return f"{abs(value):.0%}"
-        return number(value, self.resolutions[feature])
+        return number(value, self.resolutions.item(feature))
 
     @cached_property
     def _places(self) -> np.ndarray | None:
@@ -167,5 +171,6 @@ class Contrast:
 def describe(contrast: Contrast, sizes: np.ndarray) -> list[str]:
     """One phrase for each of the model's clusters."""
     return [
-        contrast.phrase(cluster) or (AVERAGE if size else "no rows") for cluster, size in enumerate(sizes)
+        contrast.phrase(cluster) or (contrast.plain if size else "no rows")
+        for cluster, size in enumerate(sizes)
     ]

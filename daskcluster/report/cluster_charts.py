@@ -59,7 +59,10 @@ def heat_map(result: Content, contrast: Contrast, shown: np.ndarray) -> Figure |
         "type": "heatmap",
         "x": columns,
         "z": scores.round(2).tolist(),
-        "text": [[contrast.text(mean, f) for mean in row] for f, row in zip(features, means, strict=True)],
+        "text": [
+            [contrast.text(mean, f) for mean in row]
+            for f, row in zip(features.tolist(), means.tolist(), strict=True)
+        ],
         "texttemplate": "%{text}" if written else "",
         "textfont": {"size": 15 if max(scores.shape) <= 4 else 12},
         "hovertemplate": "%{x} · %{y}: <b>%{text}</b><br>%{z:+.2f} standard deviations<extra></extra>",

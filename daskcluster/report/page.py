@@ -14,7 +14,7 @@ from plotly.offline import get_plotlyjs
 from daskcluster.drift.records import ClusterDrift, Move, relabelling
 from daskcluster.profiles.digest import TYPICAL_PER_CLUSTER, Picks
 from daskcluster.profiles.topics import excerpt
-from daskcluster.profiles.traits import AVERAGE, Contrast
+from daskcluster.profiles.traits import Contrast
 from daskcluster.report import cluster_charts, fit_charts, row_charts
 from daskcluster.report.content import Content
 from daskcluster.report.distributions import distribution_rows
@@ -24,7 +24,6 @@ from daskcluster.wording import number
 MOST_CLUSTERS = 500
 FEW_CLUSTERS = 12  # Up to this many, the table of clusters shows all their sizes at a glance.
 CELL_LENGTH = 60
-_NAME_WORDS = 8  # a cell with more is a document
 
 
 @dataclass(frozen=True)
@@ -69,7 +68,7 @@ def _content(result: Content) -> dict[str, Any]:
     return {
         "n_rows": int(digest.sizes.sum()),
         "explained": contrast.explained,
-        "average": AVERAGE,
+        "average": contrast.plain,
         "clusters": [
             {
                 "id": int(ids[cluster]),
@@ -143,7 +142,8 @@ def _farthest(picks: Picks) -> Picks:
 def _row_table(picks: Picks, result: Content) -> RowTable:
     table: pa.Table = picks.cells
     numbers = {result.space.names[i] for i in np.flatnonzero(~result.space.of_kind("term", "vector"))}
-    texts = [_texts(column) for column in table.columns]
+    documents = result.topics.column if result.topics else None
+    texts = [_texts(table[name], name == documents) for name in table.column_names]
     return RowTable(
         table.column_names,
         [name in numbers for name in table.column_names],
@@ -159,19 +159,17 @@ def _row_table(picks: Picks, result: Content) -> RowTable:
     )
 
 
-def _texts(column: pa.ChunkedArray) -> list[str]:
+def _texts(column: pa.ChunkedArray, is_document: bool) -> list[str]:
     if pa.types.is_temporal(column.type) and not pa.types.is_duration(column.type):
         # Python's own types lack nanoseconds, and years past 9999.
         column = column.cast(pa.string())
-    return [_text(cell) for cell in column.to_pylist()]
+    return [_text(cell, is_document) for cell in column.to_pylist()]
 
 
-def _text(cell: object) -> str:
+def _text(cell: object, is_document: bool) -> str:
     if isinstance(cell, float):
         return f"{cell:.7g}" if abs(cell) < 1e5 else f"{round(cell, 2):.15g}"
-    text = "" if cell is None else str(cell)
-    # Words are read from their start, while names and paths tend to differ at an end.
-    return excerpt(text) if len(text.split()) > _NAME_WORDS else shorten(text, CELL_LENGTH)
+    return "" if cell is None else excerpt(str(cell)) if is_document else shorten(str(cell), CELL_LENGTH)
 
 
 def _percent(share: float) -> str:

@@ -4,7 +4,7 @@ import numpy as np
 
 from daskcluster.engine.blocks import stack
 from daskcluster.profiles.digest import sampling_keys
-from daskcluster.profiles.matrices import Matrix, to_dense
+from daskcluster.profiles.matrices import Matrix, lengths, to_dense
 from daskcluster.report.content import Content
 from daskcluster.report.figure import INK, Figure, axis, color, figure, literal, rounded
 
@@ -64,7 +64,7 @@ def picture(result: Content, shown: np.ndarray) -> tuple[Figure, str]:
         plane = to_dense(values)
         caption += "."
     elif space.sparse:
-        plane, titles = _by_likeness(result, values, shown, len(chosen), named), ["", ""]
+        plane, titles = _by_likeness(result, values, shown, len(chosen)), ["", ""]
         caption += ", placed by how much they have in common with each cluster."
     else:
         points = space.to_points(values)
@@ -82,18 +82,14 @@ def picture(result: Content, shown: np.ndarray) -> tuple[Figure, str]:
     return figure(traces, PICTURE_HEIGHT, xaxis=axis(titles[0]), yaxis=vertical), caption
 
 
-def _by_likeness(
-    result: Content, values: Matrix, shown: np.ndarray, n_rows: int, named: np.ndarray
-) -> np.ndarray:
+def _by_likeness(result: Content, values: Matrix, shown: np.ndarray, n_rows: int) -> np.ndarray:
     """Sparse rows have no main directions to speak of, but their products with the centers have."""
     space, digest = result.space, result.digest
     points, centers = space.to_points(values), space.to_points(space.to_input(digest.means[shown]))
     products = to_dense(points @ centers.T)
-    if space.metric == "cosine":
-        products[n_rows:] *= 1 - digest.spreads[named, None]
-    return _project(np.pad(products, ((0, 0), (0, 1))), n_rows, ())[
-        0
-    ]  # a second column, even for one cluster
+    products /= np.maximum(lengths(products), 1e-300)[:, None]  # else most rows would crowd at the origin
+    products = np.pad(products, ((0, 0), (0, 1)))  # a second column, even for one cluster
+    return _project(products, n_rows, ())[0]
 
 
 def _scatter(result: Content, chosen: np.ndarray, named: np.ndarray, plane: np.ndarray) -> list[Figure]:

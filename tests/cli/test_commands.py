@@ -148,3 +148,13 @@ def test_a_previous_result_made_another_way_is_pointed_out(call):
 def test_a_file_name_stays_text_in_an_error(call):
     result = CliRunner().invoke(commands, ["fit", "\x1b[2Ja\nb.csv", "-o", "out"], color=True)
     assert result.exit_code == 2 and "[2Ja b.csv" in result.output and "\x1b" not in result.output
+
+
+def test_whole_numbers_are_shown_without_decimals_but_for_a_half(call):
+    rooms, pay = [1, 2, 3, 4] * 5 + [9] * 21, [1013, 2020, 3031, 4040] * 5 + [90_001] * 21
+    pd.DataFrame({"rooms": rooms, "pay": pay}).astype("float32").to_parquet("flats.parquet")
+    shown = call("fit", "flats.parquet", "-k", "2", "-o", "out").stdout.split("median")[1]
+    assert shown.split("─")[-1].split()[:18] == [
+        *["rooms", "9", "2.5", "9", "to", "9", "1", "to", "4"],
+        *["pay", "90,001", "2525.5", "90,001", "to", "90,001", "1013", "to", "4040"],
+    ]
