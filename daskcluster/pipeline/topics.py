@@ -1,5 +1,6 @@
 """Finding what each cluster is about, where the features are terms or have documents beside them."""
 
+import re
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -24,7 +25,7 @@ _SAMPLE_ROWS, _FEWEST_PER_CLUSTER, _MOST_ROWS = 30_000, 40, 1_000_000
 _SAMPLE_CHARACTERS, _SHORTEST, _LONGEST = 2**27, 100, 500
 _SAMPLE_SEED = 2
 _MOST_CANDIDATES = 8
-_FEWEST_DIMENSIONS = 64  # from which separate columns of numbers, as in a CSV, are taken for an embedding
+_FEWEST_DIMENSIONS = 64  # from which numbered columns, as in a CSV, are taken for an embedding
 _PROBE_ROWS = 1000
 _WORDS = r"^[\pL\pM'-]+$|\pL\S*\s+\S*\pL|\p{Han}"  # as against a code, a path or a number
 _SENTENCE_WORDS = 4  # text that has this many on average is documents, even if few of them differ
@@ -49,6 +50,7 @@ class TextBeside:
     named: list[str]  # those of them that the caller asked to have described
     chances: np.ndarray  # per cluster, that a row is sampled
     length: int
+    fewest_words: int  # that a column of documents has on average
 
     def sample(self, rows: LabelledRows, labels: np.ndarray, weights: np.ndarray) -> Picks:
         chances = self.chances[labels]
@@ -68,7 +70,11 @@ class TextBeside:
             from_numpy(np.arange(0, len(sample.labels), len(sample.labels) // _PROBE_ROWS + 1))
         )
         words = {name: _mean_words(plain_array(probe[name])) for name in self.columns}
-        found = [name for name in words if words[name] >= (_SENTENCE_WORDS if name in profiled else 1)]
+        found = [
+            name
+            for name in words
+            if words[name] >= (_SENTENCE_WORDS if name in profiled else self.fewest_words)
+        ]
         return max(found, key=lambda name: (name in self.named, words[name]), default=None)
 
 
@@ -81,7 +87,7 @@ def find_documents(data: Dataset, space: Space, named: list[str], sizes: np.ndar
     if (terms := space.of_kind("term")).any():
         own = data.features.own_names(schema.names)
         return Text(own[space.columns[terms.argmax()]])
-    if not space.of_kind("vector").any() and space.of_kind("number").sum() < _FEWEST_DIMENSIONS:
+    if not (has_vectors := space.of_kind("vector").any()) and not _is_numbered(space):
         return None
     columns = [
         name
@@ -91,7 +97,14 @@ def find_documents(data: Dataset, space: Space, named: list[str], sizes: np.ndar
     total = np.clip(_FEWEST_PER_CLUSTER * len(sizes), _SAMPLE_ROWS, _MOST_ROWS)
     chances = np.minimum(total / len(sizes) / np.maximum(sizes, 1), 1)
     length = int(np.clip(_SAMPLE_CHARACTERS // total, _SHORTEST, _LONGEST))
-    return TextBeside(columns, named, chances, length) if columns else None
+    # Numbered columns may as well be the hours of a day, with a name beside them.
+    fewest_words = 1 if has_vectors else _SENTENCE_WORDS
+    return TextBeside(columns, named, chances, length, fewest_words) if columns else None
+
+
+def _is_numbered(space: Space) -> bool:
+    names = space.only(np.flatnonzero(space.of_kind("number"))).names
+    return len(names) >= _FEWEST_DIMENSIONS and len({re.sub(r"\d+", "", name) for name in names}) == 1
 
 
 def find_topics(

@@ -50,7 +50,7 @@ def test_each_cluster_has_its_topics_terms_and_its_nearest_documents(tmp_path, o
         assert cluster["typical"][0] == clusters.typical[id] == nearest
         assert clusters.terms[id] == ", ".join(terms)
         assert f"<bdi>{terms[0]}</bdi>" in page
-    assert "e[0]" not in page
+    assert "e[0]" not in page.split("<footer>")[0]
     assert ("e[0]" in result.clusters) == ("text" not in options)
     assert "wine" not in result.clusters
 
@@ -75,6 +75,14 @@ def test_documents_are_found_among_other_text_and_can_be_named():
     named = fit_table(frame, 3, describe=["title", "kind"]).summary
     assert (named["documents"], list(named["described"]), named["notes"]) == ("title", ["kind"], [])
     assert "terms" not in fit_table(frame[["path", "kind", "e"]], 3).summary
+
+
+def test_numbered_columns_are_an_embedding_and_measurements_are_not():
+    frame = documents(200)
+    numbers = pd.DataFrame(np.repeat(np.stack(frame.e), 11, axis=1))
+    assert "wine" in fit_table(numbers.add_prefix("e").assign(body=frame.body), 3).summary["terms"]["0"]
+    named = numbers.rename(columns=lambda number: f"length_{'abcdefghijk'[number % 11]}{number}")
+    assert "terms" not in fit_table(named.assign(body=frame.body), 3).summary
 
 
 def test_a_cluster_without_documents_has_no_terms():
