@@ -11,7 +11,6 @@ from numba import types
 from daskcluster.kernels.emitter import F64, I32, I64, Emitter, vectorized
 
 COLUMN_BLOCK = 8
-ROW_BLOCK = 16
 
 
 def _along_row(e: Emitter, values: Any) -> Iterator[tuple[Emitter, Any]]:
@@ -89,19 +88,6 @@ def squared_distances(e: Emitter, point: Any, columns: Any, out: Any) -> Any:
     lanes = e.pack([I32(lane) for lane in range(COLUMN_BLOCK)])
     indices = e.add(e.mul(e.trunc(e.load(best_block), e.of(I32)), e.splat(I32(COLUMN_BLOCK))), lanes)
     return e.zext(e.llvm("vector.reduce.umin", e.select(is_lowest, indices, e.splat(I32(-1)))), I64)
-
-
-@vectorized(ROW_BLOCK)
-def add_scaled_row(e: Emitter, table: Any, i: Any, factor: Any, out: Any) -> None:
-    """`out += factor * table[i]`, all of one type. The rows are padded to a multiple of ROW_BLOCK."""
-    row = e.at(table.data, e.mul(e.zext(i, I64), out.nitems))
-    with e.loop(e.udiv(out.nitems, I64(ROW_BLOCK))) as block:
-        source, target = e.at(row, block.index, ROW_BLOCK), e.at(out.data, block.index, ROW_BLOCK)
-        e.write(e.fadd(e.read(target), e.fmul(e.read(source), e.splat(factor))), target)
-
-
-def padded(length: int) -> int:
-    return length + -length % ROW_BLOCK
 
 
 @vectorized(1)

@@ -9,8 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from daskcluster.kernels.jit import helper, kernel
-from daskcluster.kernels.nearest import NO_LABEL
-from daskcluster.kernels.simd import add_scaled_row
+from daskcluster.kernels.sparse_simd import expand_squares, lowest, row_times_slots
 
 _ROUNDING = 2.0**-50  # of a sum, for each of its terms
 _CANCELLATION = 2.0**-16  # an expanded square below this share of its terms is measured directly
@@ -29,9 +28,9 @@ class Postings(NamedTuple):
     """Centers by row and by column. A column that many centers use is stored in full, which is faster."""
 
     by_center: Csr
-    by_column: Csr  # its `columns` are centers
-    slots: np.ndarray  # per column, its row of `full`, or -1
-    full: np.ndarray  # its rows are `padded`, like the `scores` that kernels work in
+    by_column: Csr  # of the other columns; its `columns` are centers
+    slots: np.ndarray  # per column, its row of `full`; row 0 is all 0
+    full: np.ndarray  # its rows are `padded`, like `norms` and the `scores` that kernels work in
     norms: np.ndarray  # squared
 
 
@@ -53,35 +52,33 @@ def nearest(
     labels: np.ndarray,
     seconds: np.ndarray,
 ) -> None:
-    """Each row's cheapest center, and the squared distance plus price of the second cheapest."""
-    longest = 0
-    for j in range(centers.norms.size):
+    """Each row's cheapest center or -1, and the squared distance plus price of the second cheapest."""
+    k, longest, doubted = centers.by_center.starts.size - 1, 0, -1
+    for j in range(k):
         longest = max(longest, _length(centers.by_center, j))
     for i in range(labels.size):
-        norm = _expanded_squares(rows, i, centers, scores)
-        label, best, second = NO_LABEL, np.inf, np.inf
-        for j in range(centers.norms.size):
-            score = scores[j] + prices[j]
-            if score < second:
-                label, best, second = (j, score, best) if score < best else (label, best, score)
+        norm = _expanded_squares(rows, i, centers, prices, scores)
+        label, best, second = _two_lowest(scores, k)
         doubt = best + _ROUNDING * (longest + _length(rows, i) + 8) * (3 * norm + 2 * abs(best))
-        if second <= doubt:
-            label, best, second = NO_LABEL, np.inf, np.inf
-            for j in range(centers.norms.size):
-                score = scores[j] + prices[j]
-                if score <= doubt:
-                    score = _direct_square(rows, i, centers.by_center, j) + prices[j]
-                if score < second:
-                    label, best, second = (j, score, best) if score < best else (label, best, score)
+        if label >= 0 and second <= doubt:
+            # Under cosine, an empty row ties with every center. Such rows must not each pay for that.
+            if doubted >= 0 and _are_equal(rows, i, doubted):
+                label, second = labels[doubted], seconds[doubted]
+            else:
+                for j in range(k):
+                    if scores[j] <= doubt:
+                        scores[j] = _direct_square(rows, i, centers.by_center, j) + prices[j]
+                label, _, second = _two_lowest(scores, k)
+            doubted = i
         labels[i], seconds[i] = label, second
 
 
 @kernel
-def all_squares(rows: Csr, centers: Postings, scores: np.ndarray, out: np.ndarray) -> None:
+def all_squares(rows: Csr, centers: Postings, zeros: np.ndarray, scores: np.ndarray, out: np.ndarray) -> None:
     """The squared distance from each row to every center, to 10 digits or so; 0 only where they are equal."""
     for i in range(out.shape[0]):
-        norm = _expanded_squares(rows, i, centers, scores)
-        for j in range(centers.norms.size):
+        norm = _expanded_squares(rows, i, centers, zeros, scores)
+        for j in range(out.shape[1]):
             inexact = scores[j] < _CANCELLATION * (norm + centers.norms[j])
             out[i, j] = _direct_square(rows, i, centers.by_center, j) if inexact else scores[j]
 
@@ -162,22 +159,35 @@ def _length(rows: Csr, i: int) -> int:
 
 
 @helper
-def _expanded_squares(rows: Csr, i: int, centers: Postings, scores: np.ndarray) -> float:
-    """Set `scores` to |x|^2 - 2 x.c + |c|^2 for every center. Returns |x|^2."""
+def _are_equal(rows: Csr, i: int, other: int) -> bool:
+    if _length(rows, i) != _length(rows, other):
+        return False
+    for n in range(_length(rows, i)):
+        p, q = np.int64(rows.starts[i]) + n, np.int64(rows.starts[other]) + n
+        if rows.columns[p] != rows.columns[q] or rows.values[p] != rows.values[q]:
+            return False
+    return True
+
+
+@helper
+def _two_lowest(scores: np.ndarray, k: int) -> tuple[int, float, float]:
+    label = lowest(scores, k, np.int64(-1))
+    other = lowest(scores, k, label)
+    return label, scores[label], scores[other] if other >= 0 else np.inf
+
+
+@helper
+def _expanded_squares(rows: Csr, i: int, centers: Postings, prices: np.ndarray, scores: np.ndarray) -> float:
+    """Set `scores` to |x|^2 - 2 x.c + |c|^2 + price for every center. Returns |x|^2."""
     lists, norm = centers.by_column, 0.0
-    for j in range(scores.size):
-        scores[j] = 0
+    row_times_slots(rows, i, centers.slots, centers.full, scores)
     for p in range(rows.starts[i], rows.starts[i + 1]):
         column, value = rows.columns[p], rows.values[p]
         norm += value**2
-        slot = centers.slots[column]
-        if slot >= 0:
-            add_scaled_row(centers.full, np.int64(slot), value, scores)
-        else:
+        if lists.values.size:
             for q in range(lists.starts[column], lists.starts[column + 1]):
                 scores[lists.columns[q]] += value * lists.values[q]
-    for j in range(centers.norms.size):
-        scores[j] = (norm + centers.norms[j]) - 2 * scores[j]
+    expand_squares(norm, centers.norms, prices, scores)
     return norm
 
 

@@ -9,8 +9,15 @@ import numpy as np
 
 from daskcluster.kernels.jit import helper, kernel
 from daskcluster.kernels.macqueen import Stream
-from daskcluster.kernels.simd import add_scaled_row, padded, prefetch_row
+from daskcluster.kernels.simd import prefetch_row
 from daskcluster.kernels.sparse import Csr
+from daskcluster.kernels.sparse_simd import (
+    best_by_angle,
+    best_by_distance,
+    new_table,
+    padded,
+    row_times_table,
+)
 
 _SMALLEST_SCALE = 1e-30  # below this, a stream's vector is multiplied out
 _MOST_PREFETCHED = 256  # clusters; the processor foresees longer rows of the table by itself
@@ -18,7 +25,7 @@ _MOST_PREFETCHED = 256  # clusters; the processor foresees longer rows of the ta
 
 def as_table(vectors: np.ndarray) -> np.ndarray:
     """Vectors as the columns of a table, whose rows are `padded`."""
-    table = np.zeros((vectors.shape[1], padded(len(vectors))))
+    table = new_table(vectors.shape[1], len(vectors))
     table[:, : len(vectors)] = vectors.T
     return table
 
@@ -55,16 +62,16 @@ def hartigan_sweep(
     dots: np.ndarray,
     terms: np.ndarray,
 ) -> float:
-    """Move each row to the cluster that gains most by it. Returns the fall in error. `terms` is 2 x k.
+    """Move each row to the cluster that gains most by it. Returns the fall in error. `terms` has 2 rows.
 
     Up to a constant, the error is minus the clusters' worth (see `_gain`). A move must gain more than
     `rounding` times the row's own size. A row labelled -1 has no cluster yet.
     """
-    fall, sizes, mean_norms = 0.0, terms[0], terms[1]
-    for j in range(sizes.size):
+    fall, k = 0.0, totals.weights.size
+    for j in range(k):
         _set_terms(totals, j, cosine, terms)
     for i in range(labels.size):
-        own, weight = labels[i], weights[i]
+        own, weight = int(np.int64(labels[i])), weights[i]
         if weight == 0 or (own >= 0 and totals.weights[own] <= weight * (1 + 1e-9)):
             continue
         norm = _dots(rows, i, totals.table, dots)
@@ -74,30 +81,21 @@ def hartigan_sweep(
             rise = twice * dots[own] - square
             staying = _gain(totals.norms[own] - rise, totals.weights[own] - weight, rise, weight, cosine)
             to_beat = staying + rounding * weight * norm
-        # `_gain` > `to_beat`, rearranged to need no division or root, is: rise > a * size + b * mean + c.
-        a, b, c = (
-            (2 * to_beat, 0.0, to_beat * abs(to_beat)) if cosine else (to_beat, weight, to_beat * weight)
-        )
-        hopefuls = 0
-        for j in range(sizes.size):
-            hopefuls += not twice * dots[j] + square <= a * sizes[j] + b * mean_norms[j] + c
-        best = own
-        if hopefuls > (own >= 0 and twice * dots[own] + square > a * sizes[own] + b * mean_norms[own] + c):
-            for j in range(sizes.size):
-                rise = twice * dots[j] + square
-                if not rise <= a * sizes[j] + b * mean_norms[j] + c and j != own:
-                    gain = _gain(totals.norms[j], totals.weights[j], rise, weight, cosine)
-                    if gain > to_beat:
-                        best, to_beat = j, gain
-                        a, c = (2 * gain, gain * abs(gain)) if cosine else (gain, gain * weight)
-        if best != own:
+        if cosine:
+            best = best_by_angle(dots, terms, k, own, weight, square)
+        else:
+            best = best_by_distance(dots, terms, k, own, weight, square)
+        if best < 0:
+            continue
+        gain = _gain(totals.norms[best], totals.weights[best], twice * dots[best] + square, weight, cosine)
+        if gain > to_beat:
             for side in range(1 + (own >= 0)):
                 j, signed = (own, -weight) if side else (best, weight)
                 _add_row(rows, i, totals.table, j, signed)
                 totals.norms[j] += 2 * signed * dots[j] + square
                 totals.weights[j] += signed
                 _set_terms(totals, j, cosine, terms)
-            fall += to_beat - staying if own >= 0 else 0
+            fall += gain - staying if own >= 0 else 0
             labels[i] = best
     return fall * (2 if cosine else 1)
 
@@ -116,22 +114,22 @@ def _gain(norm: float, total: float, rise: float, weight: float, cosine: bool) -
 @helper
 def _set_terms(totals: Totals, j: int, cosine: bool, terms: np.ndarray) -> None:
     norm, weight = max(totals.norms[j], 0.0), totals.weights[j]
-    terms[0, j], terms[1, j] = np.sqrt(norm) if cosine else weight, norm / weight if weight > 0 else 0
+    if cosine:
+        terms[0, j], terms[1, j] = np.sqrt(norm), norm
+    else:
+        terms[0, j], terms[1, j] = weight, norm / weight if weight > 0 else 0
 
 
 @helper
 def _dots(rows: Csr, i: int, table: np.ndarray, dots: np.ndarray) -> float:
     """Set the row's dot products with the table's vectors. Returns its squared norm."""
     norm = 0.0
-    for j in range(dots.size):
-        dots[j] = 0
     if dots.size <= _MOST_PREFETCHED and i + 2 < rows.starts.size:
         for p in range(rows.starts[i + 1], rows.starts[i + 2]):
             prefetch_row(table, np.int64(rows.columns[p]))
     for p in range(rows.starts[i], rows.starts[i + 1]):
-        column, value = rows.columns[p], dots.dtype.type(rows.values[p])
-        norm += rows.values[p] ** 2
-        add_scaled_row(table, column, value, dots)
+        norm += np.float64(rows.values[p]) ** 2
+    row_times_table(rows, i, table, dots)
     return norm
 
 

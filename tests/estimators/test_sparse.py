@@ -10,7 +10,7 @@ import scipy.sparse as sp
 import sklearn.cluster
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from sklearn.metrics import adjusted_rand_score
+from sklearn.metrics import adjusted_rand_score, euclidean_distances
 from sklearn.preprocessing import normalize
 
 from daskcluster import (
@@ -22,6 +22,7 @@ from daskcluster import (
     choose_k,
     load_model,
 )
+from daskcluster.engine.inputs.sparse import as_csr
 from daskcluster.pipeline.own_centers import saved_estimator
 
 METRICS = ["euclidean", "cosine"]
@@ -146,6 +147,31 @@ def test_any_format_gives_one_result_and_is_left_alone():
     for form in (messy, messy.tocoo(), sp.csc_array(X[::-1]), sp.lil_matrix(X[::-1], dtype=np.int64)):
         np.testing.assert_array_equal(KMeans(4, random_state=0).fit(form).labels_, expected)
     np.testing.assert_array_equal(messy.indices, before)
+
+
+@given(st.lists(st.sampled_from([0, 1, 15, 16, 17, 40, 1024, 1025]), min_size=1, max_size=5), st.booleans())
+@settings(max_examples=20)
+def test_columns_are_sorted_as_scipy_sorts_them(lengths, repeats):
+    random = np.random.default_rng(sum(lengths))
+    columns = np.concatenate([random.choice(2000, length, replace=repeats) for length in lengths])
+    X = sp.csr_array((1.0 + np.arange(len(columns)), columns, np.cumsum([0, *lengths])), (len(lengths), 2000))
+    rows, expected = as_csr(X, X.dtype), sp.csr_array(X.toarray())
+    for part in ("data", "indices", "indptr"):
+        np.testing.assert_array_equal(getattr(rows, part), getattr(expected, part))
+
+
+@pytest.mark.parametrize("metric", METRICS)
+@pytest.mark.parametrize("k", [1, 17, 32, 33, 70])
+def test_the_default_fit_on_many_rows(k, metric, monkeypatch):
+    monkeypatch.setattr("daskcluster.algorithms.kmeans.sparse_search._FREE_WORK", 0)
+    X, weights = normalize(uneven(n_rows=1000, n_terms=1000, on_topic=0.3, length=12)), np.arange(1000) % 3
+    model = KMeans(k, metric=metric, random_state=0).fit(X, sample_weight=weights)
+    table = euclidean_distances(X, model.cluster_centers_, squared=True)
+    np.testing.assert_allclose(table[np.arange(1000), model.labels_], table.min(axis=1))
+    assert model.inertia_ == pytest.approx(table.min(axis=1) @ weights / (2 if metric == "cosine" else 1))
+    np.testing.assert_array_equal(model.cluster_weights_, np.bincount(model.labels_, weights))
+    lloyd = KMeans(k, algorithm="lloyd", metric=metric, random_state=0).fit(X, sample_weight=weights)
+    assert model.inertia_ <= lloyd.inertia_ + 1e-9
 
 
 @pytest.mark.parametrize("metric", METRICS)

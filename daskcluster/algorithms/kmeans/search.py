@@ -41,8 +41,7 @@ def search(sample: Block, start: np.ndarray | None, run: Run, n_rows: int | None
     if sample.n_stored is not None:
         from daskcluster.algorithms.kmeans.sparse_search import sparse_search
 
-        centers = as_block(sparse_search(sample, k, start, run)).points()
-        return centers if len(centers) == k else np.resize(centers, (k, sample.n_features))
+        return sparse_search(sample, k, start, run).centers()
     effort = Effort.suited_to(n_rows or len(sample), sample.n_features, k)
     if (rough := start) is None:
         probe = random.choice(len(sample), min(len(sample), _PROBE_ROWS), replace=False)

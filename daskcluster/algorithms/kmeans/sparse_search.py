@@ -4,12 +4,15 @@ Where rows share few columns, each is nearest to the center that it is part of, 
 once. Hartigan's rule judges a row's cluster without it, and goes on.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from daskcluster.algorithms.kmeans.run import Run
 from daskcluster.algorithms.kmeans.seeding import seed_rows
 from daskcluster.engine.blocks import Block, as_block
-from daskcluster.engine.blocks.sparse import SparseBlock, SparseTransfers
+from daskcluster.engine.blocks.sparse import SparseBlock
+from daskcluster.engine.blocks.sparse_transfers import Shuffled
 from daskcluster.engine.survey import survey_block
 
 # docs/algorithms.md says what each of these trades. Work is counted in stored values x clusters.
@@ -20,61 +23,78 @@ _MOST_SWEEPS = 50
 _MOST_SPARE_CLUSTERS, _TRIAL_SWEEPS, _DEALT_SHARE = 32, 2, 1 / 8
 _PROBES, _ROWS_PER_CENTER = 64, 4  # to tell whether rows have close neighbours
 _SEEDING_ROWS_PER_CENTER = 32
+_CLOSE = 0.4  # of the mean squared distance. An empty row lies at 0.5 from rows of unit length.
 
 
-def sparse_search(sample: Block, k: int, start: np.ndarray | None, run: Run) -> np.ndarray:
-    """Up to k centers, as sparse rows."""
+class Partition(NamedTuple):
+    rows: SparseBlock
+    labels: np.ndarray
+    k: int
+    may_repeat: bool  # whether a cluster may consist of equal rows, whose mean must then be exact
+
+    def sparse_centers(self) -> np.ndarray:
+        """Those of the clusters that have rows."""
+        grid = survey_block(self.rows).grid(len(self.rows), self.rows.geometry)
+        return as_block(self.rows.means(self.labels, self.k, grid), None, self.rows.geometry).scaled()
+
+    def centers(self) -> np.ndarray:
+        """k dense ones, some of them equal if fewer clusters have rows."""
+        if self.may_repeat:
+            centers = as_block(self.sparse_centers()).points()
+        else:
+            means = self.rows.rounded_means(self.labels, self.k)
+            centers = self.rows.geometry.centers(means, means)
+        return centers if len(centers) == self.k else np.resize(centers, (self.k, centers.shape[1]))
+
+
+def sparse_search(sample: Block, k: int, start: np.ndarray | None, run: Run) -> Partition:
+    assert isinstance(sample, SparseBlock)
     random = run.random("search")
     order = random.permutation(len(sample))
-    rows = as_block(
-        sample.take(order), sample.row_weights[order] if sample.is_weighted else None, sample.geometry
-    )
-    assert isinstance(rows, SparseBlock)
-    free_starts = min(_FREE_WORK // ((rows.values.nnz + len(rows)) * (k + 16)), _MOST_STARTS)
-    best, highest = np.zeros(len(rows), np.int32), -np.inf
+    rows, few = sample.shuffled(order), order[: _SEEDING_ROWS_PER_CENTER * k + 1024]
+    seeded = start is not None or _has_close_neighbours(sample, order, k)
+    free_starts = min(_FREE_WORK // ((sample.n_stored + len(sample)) * (k + 16)), _MOST_STARTS)
+    best, lowest = np.zeros(len(sample), np.int32), np.inf
     for _ in range(max(free_starts, 1) if start is None else 1):
-        transfers = SparseTransfers.among(rows, k, _first_labels(rows, k, start, random))
+        if seeded:  # seeds help only where a single row is typical of its group
+            seeds = _seeds(sample, few, k, random) if start is None else start
+            transfers = rows.partition(k, sample.nearest(seeds)[order])
+        else:
+            transfers = rows.partition(k, _strongest_of_more(rows, k, random))
         for sweep in range(_MOST_SWEEPS):
-            gain = transfers.gain_by_sweep()
+            gain, error = transfers.gain_by_sweep(), rows.error(transfers.totals)
             run.monitor.report("search", sweep + 1)
             tolerance = _FINE_TOLERANCE if free_starts else _TOLERANCE
-            if run.deadline.passed or gain <= tolerance * transfers.explained:
+            if run.deadline.passed or gain <= tolerance * max(rows.spread - error, 0):
                 break
-        if transfers.explained > highest:
-            best, highest = transfers.labels, transfers.explained
-    means = rows.means(best, k, survey_block(rows).grid(len(rows), rows.geometry))
-    return as_block(means, None, rows.geometry).scaled()
+        if error < lowest:
+            best[order], lowest = transfers.labels.clip(0), error
+    return Partition(sample, best, k, seeded or free_starts > 0)
 
 
-def _first_labels(
-    rows: SparseBlock, k: int, start: np.ndarray | None, random: np.random.Generator
-) -> np.ndarray:
-    """Seeds help only where a single row is typical of its group. -1 means no cluster yet."""
-    if start is not None:
-        return rows.nearest(start)
-    if not _has_close_neighbours(rows, k):
-        return _strongest_of_more(rows, k, random)
-    few = rows.part(0, _SEEDING_ROWS_PER_CENTER * k + 1024)
-    return rows.nearest(few.scaled(seed_rows(few, k, random)))
+def _seeds(sample: Block, rows: np.ndarray, k: int, random: np.random.Generator) -> np.ndarray:
+    few = as_block(sample.take(rows), sample.row_weights[rows], sample.geometry)
+    return few.scaled(seed_rows(few, k, random))
 
 
-def _strongest_of_more(rows: SparseBlock, k: int, random: np.random.Generator) -> np.ndarray:
+def _strongest_of_more(rows: Shuffled, k: int, random: np.random.Generator) -> np.ndarray:
     """Moves of single rows never replace a weak cluster. So begin with too many, and keep the best k."""
-    count = k + min(k // 2 + 1, _MOST_SPARE_CLUSTERS)
-    labels = random.integers(count, size=len(rows))
-    labels[max(int(_DEALT_SHARE * len(rows)), count) :] = -1
-    transfers = SparseTransfers.among(rows, count, labels)
+    count, n_rows = k + min(k // 2 + 1, _MOST_SPARE_CLUSTERS), len(rows.weights)
+    labels = np.full(n_rows, -1)
+    dealt = min(max(int(_DEALT_SHARE * n_rows), count), n_rows)
+    labels[:dealt] = random.integers(count, size=dealt)
+    transfers = rows.partition(count, labels)
     for _ in range(_TRIAL_SWEEPS):
         transfers.gain_by_sweep()
     numbers = np.full(count + 1, -1)  # the last for rows without weight, which have no cluster
-    numbers[np.argsort(-transfers.between_squares(), kind="stable")[:k]] = np.arange(k)
+    numbers[np.argsort(-rows.between_squares(transfers.totals), kind="stable")[:k]] = np.arange(k)
     return numbers[transfers.labels]
 
 
-def _has_close_neighbours(rows: Block, k: int) -> bool:
-    """Whether a row's nearest among a few others is under half as far, squared, as an average one."""
+def _has_close_neighbours(rows: Block, order: np.ndarray, k: int) -> bool:
+    """Whether a row's nearest among a few others is far nearer than an average one."""
     if len(rows) < 2 * _PROBES:
         return True
-    others = as_block(rows.scaled(slice(_PROBES, 2 * _PROBES + _ROWS_PER_CENTER * k)))
-    squares = others.all_distances(rows.scaled(slice(0, _PROBES))) ** 2
-    return bool(squares.min(axis=0).mean() <= squares.mean() / 2)
+    others = as_block(rows.scaled(order[_PROBES : 2 * _PROBES + _ROWS_PER_CENTER * k]))
+    squares = others.all_distances(rows.scaled(order[:_PROBES])) ** 2
+    return bool(squares.min(axis=0).mean() <= _CLOSE * squares.mean())

@@ -7,16 +7,14 @@ from scipy.sparse import csr_array
 
 from daskcluster.engine.blocks.base import ALL, Block, CenterIndex, Running, Selection
 from daskcluster.engine.blocks.sparse_sums import SparseSums, in_label_order, limbs_of
-from daskcluster.kernels import sparse, sparse_moves
+from daskcluster.engine.blocks.sparse_transfers import Shuffled, SparseTransfers, totals_of
+from daskcluster.kernels import sparse, sparse_moves, sparse_rows
 from daskcluster.kernels.data import as_data
-from daskcluster.kernels.simd import padded
+from daskcluster.kernels.sparse_simd import new_table, padded
 from daskcluster.kernels.sums import Sums, bins_of
 from daskcluster.kernels.transport import Costs
 
 _FULL_COLUMN = 1 / 8  # of the centers; a column that more of them use is stored in full
-_SURE_GAIN = {np.dtype(np.float64): 1e-12, np.dtype(np.float32): 1e-6}  # of a row's size, for a move
-_FLOAT32_RANGE = 1e15
-_SWEEPS_PER_ROUND = 4
 
 
 class SparseBlock(Block):
@@ -59,12 +57,9 @@ class SparseBlock(Block):
         return np.array([*firsts.values()], np.int64)
 
     def magnitudes(self) -> tuple[np.ndarray, np.ndarray]:
-        sizes = np.abs(self.values.data, dtype=np.float64)
-        sizes[np.isnan(sizes)] = np.inf
-        largest, smallest = np.zeros(self.n_features), np.full(self.n_features, np.inf)
-        np.maximum.at(largest, self.values.indices, sizes)
-        np.minimum.at(smallest, self.values.indices, sizes)
-        return largest, smallest
+        out = np.tile([0, np.inf], (self.n_features, 1))
+        sparse_rows.column_magnitudes(_for_kernels(self.values), out)
+        return out[:, 0], out[:, 1]
 
     def column(self, number: int) -> np.ndarray:
         return self.values[:, [number]].toarray()[:, 0]
@@ -80,15 +75,16 @@ class SparseBlock(Block):
 
     def _search(self, index: CenterIndex) -> tuple[np.ndarray, np.ndarray]:
         k = index.centers.shape[0]
-        prices = np.zeros(k) if index.prices is None else index.prices - index.prices.min()
+        prices, scores = new_table(2, k)
+        prices[:k] = 0 if index.prices is None else index.prices - index.prices.min()
         labels, seconds = np.empty(len(self), np.int32), np.empty(len(self))
-        sparse.nearest(self._rows, index.postings, prices, np.empty(padded(k)), labels, seconds)
+        sparse.nearest(self._rows, index.postings, prices, scores, labels, seconds)
         labels[self.zero_rows] = 0
         return labels, seconds
 
     def _all_squares(self, centers: np.ndarray) -> np.ndarray:
         out = np.empty((len(self), centers.shape[0]))
-        sparse.all_squares(self._rows, postings_of(centers), np.empty(padded(out.shape[1])), out)
+        sparse.all_squares(self._rows, postings_of(centers), *new_table(2, out.shape[1]), out)
         return out
 
     def _euclidean_distances(self, centers: np.ndarray, out: np.ndarray) -> None:
@@ -106,9 +102,27 @@ class SparseBlock(Block):
     def sums(self, labels: np.ndarray, anchors: np.ndarray, grid: np.ndarray) -> SparseSums:
         return self._sums(labels, anchors.shape[0], grid, self.squares(anchors, labels))
 
+    def figures(self, labels: np.ndarray, index: CenterIndex, grid: np.ndarray) -> SparseSums:
+        """`sums` without the columns, for the sizes, the weights and the error."""
+        weights, k = np.array(self.row_weights), index.centers.shape[0]
+        limbs = limbs_of(_for_kernels(csr_array((len(self), 0))), weights, weights, labels, k, grid[:, -1:])
+        squares = self._squares(index.postings.by_center, labels)
+        return SparseSums(np.bincount(labels, minlength=k), limbs, bins_of(weights * squares))
+
+    def shuffled(self, order: np.ndarray) -> Shuffled:
+        return Shuffled.of(self._rows, np.array(self.row_weights), self.geometry.unit_length, order)
+
+    def rounded_means(self, labels: np.ndarray, k: int) -> np.ndarray:
+        """`means`, dense and several times as fast, but with the rounding of a plain sum."""
+        totals = np.bincount(labels, self.row_weights, k)
+        shares, places = self.row_weights / totals.clip(1e-300)[labels], (np.cumsum(totals > 0) - 1).clip(0)
+        means = np.zeros((places[-1] + 1, self.n_features))
+        sparse_rows.add_to_centers(self._rows, shares, places[labels], means)
+        return means
+
     def means(self, labels: np.ndarray, k: int, grid: np.ndarray) -> csr_array:
         """The exact means of those clusters that have weight."""
-        sums = self._sums(labels.clip(0), k, grid, np.zeros(len(self)))
+        sums = self._sums(labels, k, grid, np.zeros(len(self)))
         return sums.sparse_means()[sums.weights > 0].sorted_indices()
 
     def _sums(self, labels: np.ndarray, k: int, grid: np.ndarray, squares: np.ndarray) -> SparseSums:
@@ -125,8 +139,9 @@ class SparseBlock(Block):
     def assignment(self, n_clusters: int, grid: np.ndarray) -> "_Assignment":
         return _Assignment(self, grid)
 
-    def transfers(self, labels: np.ndarray, sums: Sums, anchors: np.ndarray) -> "SparseTransfers":
-        return SparseTransfers(self._rows, self, labels, _totals(sums, anchors))
+    def transfers(self, labels: np.ndarray, sums: Sums, anchors: np.ndarray) -> SparseTransfers:
+        weights, cosine = np.array(self.row_weights), self.geometry.unit_length
+        return SparseTransfers(self._rows, weights, cosine, labels, totals_of(sums, anchors))
 
     def absorb(self, stream: Running, half_life: float) -> Running:
         if not isinstance(stream, sparse_moves.ScaledStream):
@@ -160,92 +175,17 @@ class _Assignment:
         return self._block.sums(self.labels, self._index.compressed if own else anchors, self._grid)
 
 
-class SparseTransfers:
-    """Hartigan's moves of a block's rows among clusters."""
-
-    def __init__(
-        self, rows: sparse.Csr, block: Block, labels: np.ndarray, totals: sparse_moves.Totals
-    ) -> None:
-        self._rows, self._weights, self._cosine = (
-            rows,
-            np.array(block.row_weights),
-            block.geometry.unit_length,
-        )
-        self.labels, self._totals = labels.astype(np.int32), totals
-        self._one_cluster = 0.0  # the worth of all rows in one
-
-    @classmethod
-    def among(cls, block: SparseBlock, k: int, labels: np.ndarray) -> "SparseTransfers":
-        """For a search on this block alone: over the columns in use, and in float32 where that is enough."""
-        rows, weights = block._rows, np.array(block.row_weights)
-        used = np.bincount(block.values.indices, minlength=1) > 0
-        rows = rows._replace(
-            columns=(np.cumsum(used, dtype=np.uint32) - 1)[rows.columns], width=int(used.sum())
-        )
-        terms = rows.values * np.repeat(weights, np.diff(block.values.indptr))
-        total, squares = np.square(np.bincount(rows.columns, terms)).sum(), (terms * rows.values).sum()
-        tame = all(1 / _FLOAT32_RANGE < size < _FLOAT32_RANGE for size in (squares, weights.sum()))
-        near_origin = total / weights.sum() < squares / 2
-        table = np.zeros((rows.width, padded(k)), np.float32 if tame and near_origin else np.float64)
-        totals = sparse_moves.Totals(table, np.zeros(k), np.zeros(k))
-        sparse_moves.enter(rows, weights, labels.astype(np.int32), totals)
-        transfers = cls(rows, block, labels, totals)
-        transfers._one_cluster = 2 * np.sqrt(total) if transfers._cosine else total / weights.sum()
-        return transfers
-
-    @property
-    def explained(self) -> float:
-        """By how much the error lies below that of a single cluster. Only `among` knows that one."""
-        _, norms, weights = self._totals
-        worth = 2 * np.sqrt(norms.clip(0)) if self._cosine else norms[weights > 0] / weights[weights > 0]
-        return float(worth.sum() - self._one_cluster)
-
-    def between_squares(self) -> np.ndarray:
-        """Per cluster, its weight times the squared distance from its mean to that of all rows."""
-        table, norms, weights = self._totals
-        mean = np.einsum("ij->i", table) / table.dtype.type(weights.sum())
-        dots = np.einsum("i,ij->j", mean, table)[: len(weights)]
-        return norms / np.where(weights > 0, weights, 1) - 2 * dots + weights * np.square(mean).sum()
-
-    def renew(self, sums: Sums, anchors: np.ndarray) -> bool:
-        self._totals = _totals(sums, anchors)
-        return False  # a few sweeps gather too little rounding to hide a move
-
-    @property
-    def means(self) -> np.ndarray:
-        table, _, weights = self._totals
-        return np.divide(table.T[: len(weights)], np.where(weights > 0, weights, 1)[:, None], order="C")
-
-    def sweep(self) -> int:
-        return sum(self.gain_by_sweep() > 0 for _ in range(_SWEEPS_PER_ROUND))
-
-    def gain_by_sweep(self) -> float:
-        """Give every row one turn. Returns the fall in the sum of squared distances."""
-        table = self._totals.table
-        room = np.empty(table.shape[1], table.dtype), np.empty((2, len(self._totals.weights)))
-        rule = self._cosine, _SURE_GAIN[table.dtype]
-        return sparse_moves.hartigan_sweep(self._rows, self._weights, self.labels, self._totals, *rule, *room)
-
-
-def _totals(sums: Sums, anchors: np.ndarray) -> sparse_moves.Totals:
-    totals = sums.means(anchors) * sums.weights[:, None]
-    norms = np.einsum("ij,ij->i", totals, totals)
-    return sparse_moves.Totals(sparse_moves.as_table(totals), norms, sums.weights.copy())
-
-
 def postings_of(centers: np.ndarray) -> sparse.Postings:
-    by_center = compressed(centers)
-    by_column, rows = by_center.T.tocsr(), _for_kernels(by_center)
-    full = np.flatnonzero(np.diff(by_column.indptr) > _FULL_COLUMN * by_center.shape[0])
-    slots = np.full(by_center.shape[1], -1, np.int32)
-    slots[full] = np.arange(len(full))
-    return sparse.Postings(
-        rows,
-        _for_kernels(by_column),
-        slots,
-        sparse_moves.as_table(by_column[full].toarray().T),
-        _square_norms(rows),
-    )
+    rows, (k, d) = _for_kernels(compressed(centers)), centers.shape
+    sparse_rows.count_columns(rows, counts := np.zeros(d, np.uint64))
+    is_full = counts > (_FULL_COLUMN * k if k > padded(1) else 0)
+    slots, counts[is_full] = np.cumsum(is_full, dtype=np.uint32) * is_full, 0
+    starts = np.append(np.uint64(0), counts.cumsum())
+    lists = sparse.Csr(starts, np.empty(starts[-1], np.uint32), np.empty(starts[-1]), k)
+    full, norms = new_table(int(is_full.sum()) + 1, k), new_table(1, k)[0]
+    sparse_rows.transpose(rows, slots, full, starts.copy(), lists)
+    sparse.square_norms(rows, norms[:k])
+    return sparse.Postings(rows, lists, slots, full, norms)
 
 
 def compressed(centers: np.ndarray) -> csr_array:

@@ -11,6 +11,7 @@ from daskcluster.engine.inputs.lazy import Data
 from daskcluster.engine.reduction import merge_in_tree
 from daskcluster.engine.scheduling import compute
 from daskcluster.errors import InputError
+from daskcluster.kernels.sparse_rows import column_order
 
 MOST_SPARSE_FEATURES = 2**24
 _MERGED_AT_ONCE = 16
@@ -39,6 +40,9 @@ def as_csr(chunk: Data, dtype: np.dtype) -> Data:
     rows = csr_array(chunk.tocsr())
     rows.check_format()  # the kernels trust the indices
     rows = csr_array((rows.data.astype(dtype, copy=False), rows.indices, rows.indptr), rows.shape)
+    if not rows.has_sorted_indices:  # as scikit-learn's TF-IDF leaves them
+        order, columns = column_order(rows.indptr, rows.indices)
+        rows = csr_array((rows.data[order], columns, rows.indptr), rows.shape)
     if not (rows.has_canonical_format and rows.data.all()):
         rows = rows.copy()
         rows.sum_duplicates()
