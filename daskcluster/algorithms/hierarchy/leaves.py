@@ -63,7 +63,7 @@ def _leaves(rows: Rows, size: int, run: Run) -> np.ndarray:
     if sample.n_stored is not None:
         from daskcluster.algorithms.kmeans.sparse_search import sparse_search
 
-        centers = sparse_search(sample, size, None, run).sparse_centers()
+        centers = sparse_search(sample, size, None, run, _ROUNDS).sparse_centers()
         return centers[np.unique(sample.nearest(centers)[sample.row_weights > 0])]
     seeds = quick_seeds(sample, size, run.random("leaves"))
     return lloyd(Rows.of(sample), seeds, Run(replace(run.settings, max_iter=_ROUNDS))).model.centers
