@@ -18,7 +18,9 @@ from daskcluster.engine.survey import survey_block
 # docs/algorithms.md says what each of these trades. Work is counted in stored values x clusters.
 _FREE_WORK, _MOST_STARTS = 2**22, 8  # small problems get several starts, each swept to a fine tolerance
 _TOLERANCE, _FINE_TOLERANCE = 0.03, 1e-3  # a sweep's gain, as a share of all that the clusters explain
-_SEEDED_TOLERANCE = 1e-4  # as a share of the error. Seeds explain most of it at once, and the rest comes slowly.
+_SEEDED_TOLERANCE = (
+    1e-4  # as a share of the error. Seeds explain most of it at once, and the rest comes slowly.
+)
 _MOST_SWEEPS = 50
 # Without seeds: half as many clusters again compete for a few sweeps, from a random partition of some rows.
 _MOST_SPARE_CLUSTERS, _TRIAL_SWEEPS, _DEALT_SHARE = 32, 2, 1 / 8
@@ -48,7 +50,9 @@ class Partition(NamedTuple):
         return centers if len(centers) == self.k else np.resize(centers, (self.k, centers.shape[1]))
 
 
-def sparse_search(sample: Block, k: int, start: np.ndarray | None, run: Run, most_sweeps: int = _MOST_SWEEPS) -> Partition:
+def sparse_search(
+    sample: Block, k: int, start: np.ndarray | None, run: Run, most_sweeps: int = _MOST_SWEEPS
+) -> Partition:
     assert isinstance(sample, SparseBlock)
     random = run.random("search")
     order = random.permutation(len(sample))
@@ -66,7 +70,9 @@ def sparse_search(sample: Block, k: int, start: np.ndarray | None, run: Run, mos
             gain, error = transfers.gain_by_sweep(), rows.error(transfers.totals)
             run.monitor.report("search", sweep + 1)
             enough = (_FINE_TOLERANCE if free_starts else _TOLERANCE) * (rows.spread - error)
-            if run.deadline.passed or gain <= max(min(enough, _SEEDED_TOLERANCE * error) if seeded else enough, 0):
+            if run.deadline.passed or gain <= max(
+                min(enough, _SEEDED_TOLERANCE * error) if seeded else enough, 0
+            ):
                 break
         if error < lowest:
             best[order], lowest = transfers.labels.clip(0), error

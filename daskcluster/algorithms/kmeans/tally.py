@@ -66,7 +66,7 @@ def move_centers(
 
 
 def _error_around(centers: np.ndarray, means: np.ndarray, sums: Sums, anchors: np.ndarray) -> float:
-    block, own = as_block(means), np.arange(len(means))
+    block, own = as_block(means), np.arange(means.shape[0])
     return sums.error + float(
         (sums.weights * (block.squares(centers, own) - block.squares(anchors, own))).sum()
     )
