@@ -73,7 +73,7 @@ def _array_format(save: Callable[[str, np.ndarray], object], load: str) -> Forma
     """The command does not copy an array into its labels, so the scripts do not."""
     return Format(
         lambda X, path: save(path, X),
-        f"X, frame = {load}, pl.DataFrame()\nX -= X.mean(axis=0)\nX /= X.std(axis=0)",
+        f"X = {load}\nframe = pl.DataFrame(height=len(X))\nX -= X.mean(axis=0)\nX /= X.std(axis=0)",
         f"X, frame = {load}, pd.DataFrame()",
         "parquet",
         ("--scale", "standard"),
@@ -134,9 +134,11 @@ def as_polars(X: np.ndarray) -> pl.DataFrame:
 
 
 def run(*command: object, **environment: str) -> None:
-    subprocess.run(
-        [str(word) for word in command], check=True, capture_output=True, env=os.environ | environment
+    done = subprocess.run(
+        list(map(str, command)), capture_output=True, text=True, env=os.environ | environment
     )
+    if done.returncode:
+        raise RuntimeError(f"{command} failed:\n{done.stderr}")
 
 
 def _ours(path: str, k: int, *options: str, **environment: str) -> None:

@@ -34,6 +34,7 @@ class Work(NamedTuple):
     ours: Callable[[Any], Any]
     arguments: str | None
     theirs: Callable[[np.ndarray], Any] | None
+    takes_dask_array: bool = True
 
 
 def _ours(cls: type = KMeans, **options: Any) -> Callable[[Any], Any]:
@@ -63,6 +64,7 @@ def _works(X: np.ndarray) -> list[Work]:
             lambda X: fit_table(X, n_clusters=K, scale="standard").labels,
             None,
             lambda X: _theirs()(preprocessing.scale(X)),
+            takes_dask_array=False,
         ),
         Work("1% outliers", _ours(outliers=0.01), f"{fit} --outliers 0.01", None),
         Work(
@@ -140,6 +142,10 @@ def _table(X: np.ndarray, client: Client, warm: bool) -> None:
     def seconds(call: Callable[..., Any], *arguments: Any) -> float:
         return timed(partial(call, *arguments), (lambda: None) if warm else None, _BUDGET)[0]
 
+    def ours(scheduler: Client | str, work: Work, rows: Any) -> float | None:
+        refused = isinstance(rows, da.Array) and not work.takes_dask_array
+        return None if refused else seconds(_on, scheduler, work, rows)
+
     frame, n_chunks = as_frame(X), -(-len(X) // 250_000)
     inputs = {
         "NumPy": X,
@@ -160,8 +166,8 @@ def _table(X: np.ndarray, client: Client, warm: bool) -> None:
         table.row(
             work.name,
             work.theirs and seconds(work.theirs, X),
-            *(seconds(_on, "threads", work, rows) for rows in inputs.values()),
-            seconds(_on, client, work, remote),
+            *(ours("threads", work, rows) for rows in inputs.values()),
+            ours(client, work, remote),
             # The cells before it have compiled what the command needs.
             work.arguments and once(partial(_command, work.arguments))[0],
         )
