@@ -10,7 +10,8 @@ from benchmarks import page
 
 SUITES = [
     *["machine", "lloyd", "default", "large_k", "sparse", "text", "cluster", "classic", "structure"],
-    *["corners", "predict", "command", "mixture", "wide", "interfaces", "memory", "scale", "workers", "gpu"],
+    *["corners", "predict", "command", "reporting", "mixture", "wide", "interfaces", "memory", "scale"],
+    *["workers", "gpu"],
 ]
 
 

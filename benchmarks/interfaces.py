@@ -19,7 +19,7 @@ from sklearn.mixture import GaussianMixture as SklearnMixture
 from benchmarks.cluster import persisted
 from benchmarks.command import COMMAND, as_frame, as_polars, run
 from benchmarks.datasets import SEED, describe, mixture, shrunk
-from benchmarks.harness import Table, local_cluster, once, timed
+from benchmarks.harness import Table, local_cluster, timed
 from daskcluster import BalancedKMeans, GaussianMixture, HierarchicalClustering, KMeans, choose_k, fit_table
 
 K = 16
@@ -168,8 +168,7 @@ def _table(X: np.ndarray, client: Client, warm: bool) -> None:
             work.theirs and seconds(work.theirs, X),
             *(ours("threads", work, rows) for rows in inputs.values()),
             ours(client, work, remote),
-            # The cells before it have compiled what the command needs.
-            work.arguments and once(partial(_command, work.arguments))[0],
+            work.arguments and seconds(_command, work.arguments),
         )
 
 
