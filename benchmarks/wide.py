@@ -35,10 +35,12 @@ class Race:
     def __init__(self, title: str) -> None:
         self._table = Table(title, ["work", "ours", "peer", "its seconds", "ratio", "its error above ours"])
 
-    def run(self, work: str, rows: Any, error: Judge | None, ours: Fit, theirs: dict[str, Fit]) -> None:
+    def run(
+        self, work: str, rows: Any, error: Judge | None, ours: Fit, theirs: dict[str, Fit], k: int = 1
+    ) -> None:
+        part = rows[: max(_WARM_UP_ROWS, 5 * k)]  # SuperKMeans refuses a sample of fewer than k rows
         (seconds, result), *others = (
-            timed(partial(fit, rows), partial(fit, rows[:_WARM_UP_ROWS]), budget=0.5)
-            for fit in (ours, *theirs.values())
+            timed(partial(fit, rows), partial(fit, part), budget=0.5) for fit in (ours, *theirs.values())
         )
         our_error = error and error(result)
         for peer, (their_seconds, result) in zip(theirs, others, strict=True):
@@ -82,7 +84,7 @@ def _shapes() -> None:
     for name, make, k, rivals in cases:
         if (X := make()) is not None:
             theirs = {peer: _with_k(fits[peer], k) for peer in rivals}
-            race.run(name + describe(X, k), X, partial(error_of, X), _with_k(peers.our_default, k), theirs)
+            race.run(name + describe(X, k), X, partial(error_of, X), _with_k(peers.our_default, k), theirs, k)
 
 
 def _unit(X: np.ndarray) -> np.ndarray:
