@@ -113,7 +113,8 @@ class TableModel:
         """The cluster id of each raw row, or -1 for a row that gets none.
 
         A pandas, Polars or Arrow table gives a NumPy array, and a Dask DataFrame a lazy Series on the same
-        index. Columns are found by name; only a model of vectors also takes a plain array.
+        index. Columns are found by name; only a model of vectors also takes a plain array or a
+        sparse matrix, and one of text a list of strings.
         """
         if is_lazy(rows):
             notations = lazy_notations(rows, self.features) if hasattr(rows, "columns") else {}
@@ -140,6 +141,10 @@ class TableModel:
     def _as_table(self, rows: Any) -> "pa.Table":
         if hasattr(type(rows), "columns"):  # Of a lazy Polars frame itself, that would warn.
             return as_arrow(rows, self.features.columns)
+        if self.features.text and np.ndim(documents := np.asarray(rows, object)) == 1:
+            import pandas as pd
+
+            return as_arrow(pd.DataFrame({self.features.text.column: documents}))
         values, used = rows if is_sparse(rows) else np.asarray(rows), self.features.used
         if [feature.kind for feature in used] != ["vector"] or values.shape[1:] != (used[0].width,):
             raise InputError(

@@ -42,6 +42,8 @@ def test_topics_are_found_stored_and_predicted(result, tmp_path):
     wine = result.labels[documents().topic == 0].iloc[0]
     new = pd.DataFrame({"Body": ["A VINTAGE zeppelin", None, "zeppelin", ""]})
     assert model.predict(new).tolist() == [wine, -1, -1, -1]
+    assert model.predict(["cork", None]).tolist() == [wine, -1]
+    assert model.predict(pd.DataFrame({"body": [np.nan]})).tolist() == [-1]
     assert model.predict(dd.from_pandas(new, 2)).compute().tolist() == [wine, -1, -1, -1]
 
 

@@ -51,8 +51,9 @@ class Text(Feature):
         )
 
     def read(self, cells: Mapping[str, pa.ChunkedArray], markers: Markers) -> reading.Numbers:
-        counted_already = cells[self.column].type == COUNTED
-        return self._read(cells, markers) if counted_already else super().read(cells, markers)
+        column = cells[self.column]
+        has_no_text = column.type == COUNTED or column.null_count == len(column)  # pandas types that as float
+        return self._read(cells, markers) if has_no_text else super().read(cells, markers)
 
     def _read(self, cells: Mapping[str, pa.ChunkedArray], markers: Markers) -> reading.Numbers:
         from scipy.sparse import csr_array

@@ -11,6 +11,7 @@ from daskcluster.tables.documents import tally, vocabulary
 from daskcluster.tables.documents.stop_words import find_stop_words
 from daskcluster.tables.documents.terms import count_terms
 from daskcluster.tables.features.encoding import Features
+from daskcluster.tables.passes import keeping
 
 
 @pytest.fixture
@@ -34,6 +35,13 @@ def test_weights_are_those_of_scikit_learn(load, save, texts, small_parts, name,
     np.testing.assert_allclose(loaded.values.toarray(), expected, rtol=1e-6)
     stored = Features.from_record(loaded.features.to_record())
     assert (stored.transform(pa.table({"Body": texts})).values != loaded.values).nnz == 0
+
+
+def test_counts_come_back_from_the_disk(load, save, texts, small_parts, monkeypatch):
+    path = save({"id": range(400), "t": texts})
+    expected = load(path, text="t").values
+    monkeypatch.setattr(keeping, "_MEMORY_SHARE", 0)
+    assert (load(path, text="t").values != expected).nnz == 0
 
 
 @pytest.mark.parametrize("rows_a_group", [7, 90, 400])
