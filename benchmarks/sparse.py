@@ -1,4 +1,4 @@
-"""The default fit on sparse TF-IDF against scikit-learn: short texts, long ones, hashed ones, and more rows."""
+"""The default fit on sparse TF-IDF against scikit-learn: short, long and hashed texts, and more rows."""
 
 import os
 import tracemalloc
@@ -58,9 +58,7 @@ def _against_scikit_learn(matrices: dict[str, sp.csr_array], hashed: sp.csr_arra
     table = Table("Default fit on TF-IDF: seconds", ["data", "daskcluster", *peers])
     speeds = [_compare(table, name, X, shrunk(k, 30)) for name, X in matrices.items() for k in KS]
     _compare(table, "hashed glosses", hashed, shrunk(KS[0], 2))
-    table.close(
-        f"Without the hashed case: mean {mean_ratio(speeds):.1f}x scikit-learn's KMeans, least {min(speeds):.1f}x."
-    )
+    table.close(f"Unhashed: mean {mean_ratio(speeds):.1f}x scikit-learn's KMeans, least {min(speeds):.1f}x.")
 
 
 def _memory(matrices: dict[str, sp.csr_array]) -> None:
@@ -73,7 +71,11 @@ def _memory(matrices: dict[str, sp.csr_array]) -> None:
             fit()
             peak = tracemalloc.get_traced_memory()[1]
             tracemalloc.stop()
-            sizes = X.data.nbytes + X.indices.nbytes + X.indptr.nbytes, 8 * k * len(np.unique(X.indices)), peak
+            sizes = (
+                X.data.nbytes + X.indices.nbytes + X.indptr.nbytes,
+                8 * k * len(np.unique(X.indices)),
+                peak,
+            )
             table.row(_describe(name, X, k), seconds, *(size / 1e6 for size in sizes))
 
 

@@ -30,7 +30,11 @@ S = TypeVar("S", bound=Settings)
 def columns_to_fit(source: Source, settings: Settings) -> UsedColumns | None:
     """Those that the rows or `init` use, or None for all."""
     k, d = settings.n_clusters or 1, source.n_features
-    if source.n_stored is None or (d <= MOST_FEATURES and k * d <= _CHEAP_CENTER_VALUES):
+    if (
+        source.n_stored is None
+        or not any(source.chunk_lengths())
+        or (d <= MOST_FEATURES and k * d <= _CHEAP_CENTER_VALUES)
+    ):
         return None
     init = _given_centers(settings, d)
     return _union(source, k, *([] if init is None else [columns_in_use(init)]))

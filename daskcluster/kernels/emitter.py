@@ -120,12 +120,15 @@ class Emitter:
     def prefetch_row(self, array: Any, row: Any) -> None:
         """Ask for each cache line of a row: in a column-major array, one for every feature."""
         start = self.bitcast(self.element(array, row, I64(0)), cgutils.voidptr_t)
-        signature = ir.FunctionType(ir.VoidType(), [start.type, I32, I32, I32])
-        prefetch = cgutils.get_or_insert_function(self.module, signature, "llvm.prefetch.p0")
         (_, n_features), (_, stride) = self.unpack(array.shape), self._strides(array)
         step = self.select(self.icmp_signed(">", stride, I64(_CACHE_LINE)), stride, I64(_CACHE_LINE))
         with self.loop(self.add(self.sdiv(self.mul(n_features, stride), step), I64(1))) as line:
-            self.call(prefetch, [self.at(start, self.mul(line.index, step)), I32(0), I32(3), I32(1)])
+            self.prefetch(self.at(start, self.mul(line.index, step)))
+
+    def prefetch(self, pointer: Any) -> None:
+        signature = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, I32, I32, I32])
+        function = cgutils.get_or_insert_function(self.module, signature, "llvm.prefetch.p0")
+        self.call(function, [self.bitcast(pointer, cgutils.voidptr_t), I32(0), I32(3), I32(1)])
 
     def llvm(self, name: str, *vectors: Any) -> Any:
         """Call one of LLVM's portable operations, such as `smin` or `vector.reduce.fmin`."""

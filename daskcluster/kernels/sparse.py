@@ -9,7 +9,13 @@ from typing import NamedTuple
 import numpy as np
 
 from daskcluster.kernels.jit import helper, kernel
-from daskcluster.kernels.sparse_simd import expand_squares, lowest, row_times_slots
+from daskcluster.kernels.sparse_simd import (
+    ROWS_AHEAD,
+    expand_squares,
+    lowest,
+    prefetch_sparse_row,
+    row_times_slots,
+)
 
 _ROUNDING = 2.0**-50  # of a sum, for each of its terms
 _CANCELLATION = 2.0**-16  # an expanded square below this share of its terms is measured directly
@@ -51,9 +57,14 @@ def nearest(
     scores: np.ndarray,
     labels: np.ndarray,
     seconds: np.ndarray,
+    tied: np.ndarray,
 ) -> None:
-    """Each row's cheapest center or -1, and the squared distance plus price of the second cheapest."""
-    k, longest, doubted = centers.by_center.starts.size - 1, 0, -1
+    """Each row's cheapest center or -1, and the squared distance plus price of the second cheapest.
+
+    Under cosine, rows that are empty or hold only unknown columns tie with every center, and are costly to
+    measure. `tied` is working memory for the last few such rows, whose equals take over their results.
+    """
+    k, longest, n_tied = centers.by_center.starts.size - 1, 0, 0
     for j in range(k):
         longest = max(longest, _length(centers.by_center, j))
     for i in range(labels.size):
@@ -61,15 +72,16 @@ def nearest(
         label, best, second = _two_lowest(scores, k)
         doubt = best + _ROUNDING * (longest + _length(rows, i) + 8) * (3 * norm + 2 * abs(best))
         if label >= 0 and second <= doubt:
-            # Under cosine, an empty row ties with every center. Such rows must not each pay for that.
-            if doubted >= 0 and _are_equal(rows, i, doubted):
-                label, second = labels[doubted], seconds[doubted]
+            for known in tied[:n_tied]:
+                if _are_equal(rows, i, known):
+                    label, second = labels[known], seconds[known]
+                    break
             else:
+                tied[n_tied % tied.size], n_tied = i, n_tied + 1
                 for j in range(k):
                     if scores[j] <= doubt:
                         scores[j] = _direct_square(rows, i, centers.by_center, j) + prices[j]
                 label, _, second = _two_lowest(scores, k)
-            doubted = i
         labels[i], seconds[i] = label, second
 
 
@@ -93,7 +105,8 @@ def squares_to(
     rounding errors along, so that difference is exact enough at any offset.
     """
     held, total, total_error = -1, 0.0, 0.0
-    for i in by_label:
+    for n, i in enumerate(by_label):
+        prefetch_sparse_row(rows, by_label[min(n + ROWS_AHEAD, by_label.size - 1)])
         if labels[i] != held:
             if held >= 0:
                 for p in range(centers.starts[held], centers.starts[held + 1]):
@@ -129,7 +142,9 @@ def sum_in_limbs(
     count = 0
     for j in range(ends.size):
         first = count
-        for i in by_label[ends[j - 1] if j else 0 : ends[j]]:
+        for n in range(ends[j - 1] if j else 0, ends[j]):
+            prefetch_sparse_row(rows, by_label[min(n + ROWS_AHEAD, by_label.size - 1)])
+            i = by_label[n]
             end = np.int64(rows.starts[i + 1])
             for p in range(np.int64(rows.starts[i]), end + 1):
                 column = np.uint64(rows.columns[p]) if p < end else np.uint64(rows.width)

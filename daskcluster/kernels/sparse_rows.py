@@ -4,7 +4,7 @@ import numpy as np
 
 from daskcluster.kernels.jit import kernel
 from daskcluster.kernels.sparse import Csr
-from daskcluster.kernels.sparse_simd import LANES, count_lower
+from daskcluster.kernels.sparse_simd import LANES, ROWS_AHEAD, count_lower, prefetch_sparse_row
 
 _LONGEST_RANKED = 1024  # ranking takes the square of a row's length, so longer rows are left to SciPy
 
@@ -65,6 +65,7 @@ def rearrange(rows: Csr, order: np.ndarray, numbers: np.ndarray, out: Csr) -> in
     """
     count, place = 0, np.uint64(0)
     for n in range(order.size):
+        prefetch_sparse_row(rows, order[min(n + ROWS_AHEAD, order.size - 1)])
         i = np.uint64(order[n])
         for p in range(rows.starts[i], rows.starts[i + 1]):
             out.columns[place], out.values[place] = rows.columns[p], rows.values[p]

@@ -12,6 +12,7 @@ from numba import types
 from daskcluster.kernels.emitter import I32, I64, Emitter, vectorized
 
 LANES = 16
+ROWS_AHEAD = 8  # to prefetch
 _ALIGNMENT = 64  # bytes; a vector that straddles two cache lines costs two reads
 
 
@@ -48,6 +49,18 @@ def row_times_table(e: Emitter, rows: Any, i: Any, table: Any, out: Any) -> None
 def row_times_slots(e: Emitter, rows: Any, i: Any, slots: Any, table: Any, out: Any) -> None:
     """`out = rows[i] @ table[slots]`."""
     _weighted_sum(e, table, rows, i, out, lambda column: e.zext(e.load(e.at(slots.data, column)), I64))
+
+
+@vectorized(1)
+def prefetch_sparse_row(e: Emitter, rows: Any, i: Any) -> None:
+    """Ask for the start of a row, which the processor cannot foresee where rows are read out of order."""
+    first = e.load(e.at(rows.starts.data, i))
+    for address in (
+        e.at(rows.columns.data, first),
+        e.at(rows.values.data, first),
+        e.at(rows.values.data, first, plus=8),
+    ):
+        e.prefetch(address)
 
 
 def _argmax(e: Emitter, like: Any, count: Any, skipped: Any, term: Callable[[Any], Any]) -> Any:

@@ -174,6 +174,30 @@ def test_the_default_fit_on_many_rows(k, metric, monkeypatch):
     assert model.inertia_ <= lloyd.inertia_ + 1e-9
 
 
+@pytest.mark.parametrize("value", [1e4, 1e12])
+def test_one_huge_value_costs_the_others_nothing(value, monkeypatch):
+    monkeypatch.setattr("daskcluster.algorithms.kmeans.sparse_search._FREE_WORK", 0)
+    X, topics = documents(3000, 2000, 10, 10)
+    (X := normalize(X)).data[0] = value
+    labels = KMeans(11, random_state=0).fit(X).labels_
+    assert np.count_nonzero(labels == labels[0]) == 1
+    assert adjusted_rand_score(topics[1:], labels[1:]) > 0.95
+
+
+def test_one_hot_rows_with_numbers_are_swept_to_the_end():
+    random = np.random.default_rng(0)
+    categories = np.eye(30)[random.geometric(0.2, 40_000) % 30]
+    X = sp.csr_array(np.hstack([0.7 * categories, random.normal(size=(40_000, 4))]))
+    model = KMeans(8, random_state=0).fit(X)
+    finished = sklearn.cluster.KMeans(8, init=model.cluster_centers_, max_iter=10).fit(X)
+    assert model.inertia_ < 1.002 * finished.inertia_
+
+
+def test_repeated_entries_add_up_as_in_the_dense_form():
+    baskets = sp.csr_array((np.ones(3, bool), [1, 1, 0], [0, 2, 3]), (2, 2))
+    np.testing.assert_array_equal(KMeans(1).fit(baskets).cluster_centers_[0], baskets.toarray().mean(axis=0))
+
+
 @pytest.mark.parametrize("metric", METRICS)
 def test_few_distinct_rows(algorithm, metric):
     X = uneven()[np.arange(200) % 3]

@@ -12,15 +12,14 @@ from daskcluster.algorithms.kmeans.run import Run
 from daskcluster.algorithms.kmeans.seeding import seed_rows
 from daskcluster.engine.blocks import Block, as_block
 from daskcluster.engine.blocks.sparse import SparseBlock
-from daskcluster.engine.blocks.sparse_transfers import Shuffled
+from daskcluster.engine.blocks.sparse_transfers import Shuffled, between_squares
 from daskcluster.engine.survey import survey_block
 
 # docs/algorithms.md says what each of these trades. Work is counted in stored values x clusters.
 _FREE_WORK, _MOST_STARTS = 2**22, 8  # small problems get several starts, each swept to a fine tolerance
 _TOLERANCE, _FINE_TOLERANCE = 0.03, 1e-3  # a sweep's gain, as a share of all that the clusters explain
-_SEEDED_TOLERANCE = (
-    1e-4  # as a share of the error. Seeds explain most of it at once, and the rest comes slowly.
-)
+# And as a share of the error. Seeds explain most of it at once, and the rest comes slowly.
+_ERROR_TOLERANCE, _SEEDED_ERROR_TOLERANCE = 2e-3, 1e-4
 _MOST_SWEEPS = 50
 # Without seeds: half as many clusters again compete for a few sweeps, from a random partition of some rows.
 _MOST_SPARE_CLUSTERS, _TRIAL_SWEEPS, _DEALT_SHARE = 32, 2, 1 / 8
@@ -70,9 +69,8 @@ def sparse_search(
             gain, error = transfers.gain_by_sweep(), rows.error(transfers.totals)
             run.monitor.report("search", sweep + 1)
             enough = (_FINE_TOLERANCE if free_starts else _TOLERANCE) * (rows.spread - error)
-            if run.deadline.passed or gain <= max(
-                min(enough, _SEEDED_TOLERANCE * error) if seeded else enough, 0
-            ):
+            enough = min(enough, (_SEEDED_ERROR_TOLERANCE if seeded else _ERROR_TOLERANCE) * error)
+            if run.deadline.passed or gain <= max(enough, 0):
                 break
         if error < lowest:
             best[order], lowest = transfers.labels.clip(0), error
@@ -94,7 +92,7 @@ def _strongest_of_more(rows: Shuffled, k: int, random: np.random.Generator) -> n
     for _ in range(_TRIAL_SWEEPS):
         transfers.gain_by_sweep()
     numbers = np.full(count + 1, -1)  # the last for rows without weight, which have no cluster
-    numbers[np.argsort(-rows.between_squares(transfers.totals), kind="stable")[:k]] = np.arange(k)
+    numbers[np.argsort(-between_squares(transfers.totals), kind="stable")[:k]] = np.arange(k)
     return numbers[transfers.labels]
 
 

@@ -15,6 +15,7 @@ from daskcluster.kernels.sums import Sums, bins_of
 from daskcluster.kernels.transport import Costs
 
 _FULL_COLUMN = 1 / 8  # of the centers; a column that more of them use is stored in full
+_TIES_KEPT = 8
 
 
 class SparseBlock(Block):
@@ -78,7 +79,9 @@ class SparseBlock(Block):
         prices, scores = new_table(2, k)
         prices[:k] = 0 if index.prices is None else index.prices - index.prices.min()
         labels, seconds = np.empty(len(self), np.int32), np.empty(len(self))
-        sparse.nearest(self._rows, index.postings, prices, scores, labels, seconds)
+        sparse.nearest(
+            self._rows, index.postings, prices, scores, labels, seconds, np.empty(_TIES_KEPT, np.int64)
+        )
         labels[self.zero_rows] = 0
         return labels, seconds
 

@@ -13,6 +13,7 @@ from daskcluster.kernels.sums import Sums
 _SURE_GAIN = {np.dtype(np.float64): 1e-12, np.dtype(np.float32): 1e-6}  # of a row's size, for a move
 _FLOAT32_RANGE = 1e9
 _SWEEPS_PER_ROUND = 4
+_FAR = 100  # a cluster whose squared norm is this many times the median would drag the mean away
 
 
 class SparseTransfers:
@@ -57,21 +58,19 @@ class Shuffled(NamedTuple):
     rows: Csr
     weights: np.ndarray
     cosine: bool
-    total: np.ndarray  # the weighted sum of all rows
-    squares: float  # and that of their squared norms
+    total_norm: np.ndarray  # the squared norm of the rows' weighted sum
+    squares: float  # the weighted sum of their squared norms
 
     @classmethod
     def of(cls, rows: Csr, weights: np.ndarray, cosine: bool, order: np.ndarray) -> Self:
         squares = sparse_rows.column_totals(rows, weights, total := np.zeros(rows.width))
         sizes = squares, weights.sum(), weights.min(where=weights > 0, initial=1)
         tame = all(1 / _FLOAT32_RANGE < size < _FLOAT32_RANGE for size in sizes)
-        near_origin = np.square(total).sum() / weights.sum() < squares / 2
+        near_origin = (total_norm := np.square(total).sum(keepdims=True))[0] / weights.sum() < squares / 2
         values = np.empty(len(rows.values), np.float32 if tame and near_origin else np.float64)
         copy = Csr(np.zeros_like(rows.starts), np.empty_like(rows.columns), values, 0)
-        width = sparse_rows.rearrange(rows, order, numbers := np.full(rows.width, -1, np.int32), copy)
-        renumbered = np.empty(width)
-        renumbered[numbers[numbers >= 0]] = total[numbers >= 0]
-        return cls(copy._replace(width=width), weights[order], cosine, renumbered, squares)
+        width = sparse_rows.rearrange(rows, order, np.full(rows.width, -1, np.int32), copy)
+        return cls(copy._replace(width=width), weights[order], cosine, total_norm, squares)
 
     def partition(self, k: int, labels: np.ndarray) -> SparseTransfers:
         totals = Totals(new_table(self.rows.width, k, self.rows.values.dtype), np.zeros(k), np.zeros(k))
@@ -86,16 +85,20 @@ class Shuffled(NamedTuple):
     @property
     def spread(self) -> float:
         """The error of a single cluster."""
-        return self._error(np.square(self.total).sum(keepdims=True), self.weights.sum(keepdims=True))
+        return self._error(self.total_norm, self.weights.sum(keepdims=True))
 
     def _error(self, norms: np.ndarray, weights: np.ndarray) -> float:
         if self.cosine:
             return float(2 * (self.squares - np.sqrt(norms.clip(0)).sum()))
         return float(self.squares - (norms[weights > 0] / weights[weights > 0]).sum())
 
-    def between_squares(self, totals: Totals) -> np.ndarray:
-        """Per cluster, its weight times the squared distance from its mean to that of all rows."""
-        table, norms, weights = totals
-        mean = (self.total / self.weights.sum()).astype(table.dtype)
-        dots = np.einsum("i,ij->j", mean, table)[: len(weights)]
-        return norms / np.where(weights > 0, weights, 1) - 2 * dots + weights * np.square(mean).sum()
+
+def between_squares(totals: Totals) -> np.ndarray:
+    """Per cluster, its weight times the squared distance from its mean to that of all ordinary clusters."""
+    table, norms, weights = totals
+    k, mean_norms = len(weights), norms.clip(0) / np.where(weights > 0, weights, 1) ** 2
+    ordinary = mean_norms <= _FAR * np.quantile(
+        mean_norms, 0.5, weights=weights.clip(0), method="inverted_cdf"
+    )
+    mean = np.einsum("ij,j->i", table[:, :k], (ordinary / weights[ordinary].sum()).astype(table.dtype))
+    return weights * (mean_norms + np.square(mean).sum()) - 2 * np.einsum("i,ij->j", mean, table)[:k]

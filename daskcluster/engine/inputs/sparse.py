@@ -39,15 +39,14 @@ def as_csr(chunk: Data, dtype: np.dtype) -> Data:
     require_sparse_width(chunk.shape[1])
     rows = csr_array(chunk.tocsr())
     rows.check_format()  # the kernels trust the indices
-    rows = csr_array((rows.data.astype(dtype, copy=False), rows.indices, rows.indptr), rows.shape)
     if not rows.has_sorted_indices:  # as scikit-learn's TF-IDF leaves them
         order, columns = column_order(rows.indptr, rows.indices)
         rows = csr_array((rows.data[order], columns, rows.indptr), rows.shape)
     if not (rows.has_canonical_format and rows.data.all()):
         rows = rows.copy()
-        rows.sum_duplicates()
+        rows.sum_duplicates()  # in their own type, as the dense form has them: True twice is True
         rows.eliminate_zeros()
-    return rows
+    return csr_array((rows.data.astype(dtype, copy=False), rows.indices, rows.indptr), rows.shape)
 
 
 def require_sparse_width(n_features: int) -> None:
