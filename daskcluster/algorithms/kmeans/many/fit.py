@@ -3,7 +3,7 @@
 import numpy as np
 
 from daskcluster.algorithms.kmeans.many.regions import search_regions
-from daskcluster.algorithms.kmeans.many.search import search_many
+from daskcluster.algorithms.kmeans.many.search import SETTLED, search_many
 from daskcluster.algorithms.kmeans.run import Rounds, Run
 from daskcluster.algorithms.kmeans.seeding import gather_coreset
 from daskcluster.algorithms.kmeans.tally import as_fit, measure_filled, move_centers
@@ -18,6 +18,7 @@ _ROWS_PER_CENTER = 384
 _FEWEST_ROWS_PER_CENTER, _SAMPLE_VALUES = 32, 2**31  # a sample of more values is cut, but not below the first
 _GATHERED_VALUES = 2**26  # a larger sample is searched in regions, unless it is all rows and fits
 _ROUGH_CENTERS = 64
+_MOST_PATIENT = 0.5  # of the gain at which the search ends for the fewest clusters
 _TOLERANCE = 3e-3
 
 
@@ -30,7 +31,9 @@ def many_centers(rows: Rows, start: np.ndarray | None, run: Run) -> np.ndarray:
         if size * d > (HUGE_VALUES if size == rows.n_rows else _GATHERED_VALUES):
             return search_regions(rows, size, start, run)
     sample = rows.whole() if rows.n_rows <= size else gather_coreset(rows, size, _ROUGH_CENTERS, run)
-    centers, _ = search_many(sample, start, run, n_threads())
+    # Beside the exact pass, which grows with k, a further cycle costs less and less.
+    settled = SETTLED * max((MANY_CLUSTERS / k) ** 0.5, _MOST_PATIENT)
+    centers, _ = search_many(sample, start, run, n_threads(), settled=settled)
     return centers if start is None else min(start, centers, key=sample.error)
 
 

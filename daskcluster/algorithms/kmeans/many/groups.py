@@ -13,7 +13,7 @@ _GROUP_SIZE = 32  # centers; smaller groups aim better, but take longer to choos
 _MOST_GROUPS = 4  # times the square root of k
 _FIRST_ROUNDS = 3
 _PROBED_AT_ONCE, _PER_GROUP = 2048, 8  # rows, or this many for each group: enough to share a group's pages
-_LEAST_PROBED, _PROBED = 512, 12  # centers in a probe: at least this many, or this times the square root of k
+_LEAST_PROBED, _PROBED = 384, 12  # centers in a probe: at least this many, or this times the square root of k
 MOST_NOISE = 2e-3  # of the error: what rounding to bytes may add to it
 _JUDGED = 64  # centers, by which the noise is judged before there is an error
 

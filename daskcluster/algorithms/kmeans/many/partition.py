@@ -1,5 +1,6 @@
 """Rows dealt into many clusters, and the two steps that improve that: sweeps of moves, and swaps."""
 
+import math
 from collections.abc import Callable
 from functools import partial
 
@@ -55,7 +56,7 @@ class Partition:
         self._on_threads(
             lambda some: round_rows(frame, some, some, points, frame.new_points(1)), np.arange(n)
         )
-        self._noise = (points.terms[:, NOISE] * self._weights).sum()
+        self._noise = np.average(points.terms[:, NOISE], weights=self._weights)
         centers = Points.of_floats(self.clusters.means, d, in_bytes)
         self._search = Search(frame, points, self._members, self.clusters, centers)
 
@@ -72,12 +73,15 @@ class Partition:
         """Put a cluster on each row's list, ahead of the first sweep."""
         self._members.lists[:, 0] = labels
 
-    def sweep(self, budget: int = 0) -> float:
-        """Let each row move within its list, after a probe of `budget` more centers. Returns the gain."""
+    def sweep(self, budget: int = 0, share: float = 1.0) -> float:
+        """Let each row move within its list, after a probe of `budget` more centers. Returns the gain.
+
+        A `share` of the rows takes part, which must not shrink. A row has no cluster until its first probe.
+        """
         gain, (labels, lists, _), centers = 0.0, self._members, self._search.centers
         changed, point = np.ones(len(self._twins), bool), self._frame.new_points(1)
         twins = self._twins[: len(changed) * (self._twins != NONE).any()]
-        for turn, batch in enumerate(self._batches):
+        for turn, batch in enumerate(self._batches[: math.ceil(share * len(self._batches))]):
             round_floats(self.clusters.means, np.flatnonzero(changed), centers)
             changed[:] = False
             if budget and turn % _REGROUP_EVERY == 0:
@@ -97,7 +101,10 @@ class Partition:
 
     def swap(self, daring: float) -> None:
         """Send the centers of least use to split the clusters that gain most."""
-        if self._search.points.in_bytes and self._noise > MOST_NOISE * self.error:
+        if (
+            self._search.points.in_bytes
+            and self._noise * self.clusters.weights.sum() > MOST_NOISE * self.error
+        ):
             self._round(in_bytes=False)
         k, prospects = len(self._twins), self._prospects
         roster, everyone = Roster.of(self.labels, k), np.arange(k)

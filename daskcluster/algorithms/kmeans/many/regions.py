@@ -18,8 +18,8 @@ from daskcluster.engine.blocks import Block
 from daskcluster.engine.rows import Rows
 from daskcluster.engine.selections import Selected
 
-_REGION_VALUES = 2**26  # in the rows of one region; larger regions have fewer borders, and need more memory
-_FEWEST_REGIONS = 4
+_REGION_VALUES = 2**25  # in the rows of one region; larger regions have fewer borders, and need more memory
+_REGION_STEP = 4  # their number is a multiple of this, which two or four threads share evenly
 _MOST_ROUNDS, _SETTLED = 6, 0.005  # a round that gains a smaller share of the error is the last
 _OVERFULL = 2  # a region with more than this many times its share of the rows is thinned to that
 _ROUGH_PER_REGION, _ROWS_PER_ROUGH = 32, 64  # the centers that outline the first regions, and their sample
@@ -58,7 +58,7 @@ class _Found(NamedTuple):
 def search_regions(rows: Rows, size: int, start: np.ndarray | None, run: Run) -> np.ndarray:
     """Centers for about `size` of the rows, of which this process holds only the positions and labels."""
     k = run.settings.n_clusters
-    count = min(max(-(-size * rows.n_features // _REGION_VALUES), _FEWEST_REGIONS), k)
+    count = min(_REGION_STEP * -(-size * rows.n_features // (_REGION_STEP * _REGION_VALUES)), k)
     n_rough = min(_ROUGH_PER_REGION * count, k)
     few = gather_coreset(rows, _ROWS_PER_ROUGH * n_rough, n_rough, run)
     rough = _search_alone(few, n_rough, run.seed("rough")).centers

@@ -13,12 +13,14 @@ from daskcluster.algorithms.kmeans.run import Run
 from daskcluster.algorithms.kmeans.search import search
 from daskcluster.engine.blocks import Block, as_block
 from daskcluster.engine.blocks.dense import DenseBlock
-from daskcluster.kernels.frame import Frame
+from daskcluster.kernels.frame import NONE, Frame
 
 _SEED_ROWS = 0.5  # what a random seed counts as, beside the rows that join it
 _FIRST_PROBE = 0.25  # of the budget: centers that will still move far are not worth a close look
+# Nor are they worth all rows: these shares take part in the first sweep and cycle, if a cluster gets enough.
+_EARLY_SHARES, _EARLY_ROWS = (0.25, 0.5), 24
 _DARING = 1.5  # a swap may cost this many times its gain, as the neighbours then make up for it
-_SETTLED = 0.008  # a cycle that gains a smaller share of the error is the last
+SETTLED = 0.008  # a cycle that gains a smaller share of the error is the last
 _MOST_CYCLES = 12
 _LAST_SWEEPS, _LAST_GAIN = 8, 5e-4  # sweeps without swaps, until one gains less than this share
 # Float32 blurs a cluster whose variance is below this share of its mean's square, or below the floor.
@@ -27,7 +29,12 @@ _TOLERATED_BLUR = 1e-3  # share of the error
 
 
 def search_many(
-    sample: Block, start: np.ndarray | None, run: Run, threads: int, labels: np.ndarray | None = None
+    sample: Block,
+    start: np.ndarray | None,
+    run: Run,
+    threads: int,
+    labels: np.ndarray | None = None,
+    settled: float = SETTLED,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Centers for a sample, from those of `start` or from random rows, and a near one for each row.
 
@@ -45,8 +52,12 @@ def search_many(
     partition = Partition(frame, sample.row_weights, seeds, seed_rows, random, threads)
     if labels is not None:
         partition.suggest(labels)
-    partition.sweep(int(probe_budget(k) * (1 if start is not None and labels is None else _FIRST_PROBE)))
-    _improve(partition, probe_budget(k), run)
+    budget, enough = probe_budget(k), _EARLY_ROWS * k / len(sample) if start is None else 1.0
+    first, early = (max(share, enough) for share in _EARLY_SHARES)
+    partition.sweep(int(budget * (1 if start is not None and labels is None else _FIRST_PROBE)), first)
+    _improve(partition, budget, early, settled, run)
+    if partition.labels.min() == NONE:  # time ran out
+        partition.sweep(budget)
     means = partition.means()
     if _blurred(sample, frame, partition, means):
         centers = search(sample, start, run)
@@ -60,18 +71,19 @@ def _random_rows(sample: Block, k: int, random: np.random.Generator) -> np.ndarr
     return sample.points(np.argsort(keys, kind="stable")[:k])
 
 
-def _improve(partition: Partition, budget: int, run: Run) -> None:
+def _improve(partition: Partition, budget: int, share: float, settled: float, run: Run) -> None:
     for cycle in range(_MOST_CYCLES):
         run.monitor.report("search", cycle + 1)
         if run.deadline.passed:
             return
         before = partition.error
         partition.swap(_DARING)
-        partition.sweep(budget)
+        partition.sweep(budget, share)
         partition.swap(1.0)
-        partition.sweep()
-        if abs(before - partition.error) <= _SETTLED * partition.error:
+        partition.sweep(0, share)
+        if share >= 1 and abs(before - partition.error) <= settled * partition.error:
             break
+        share = 1.0
     for _ in range(_LAST_SWEEPS):
         if run.deadline.passed or partition.sweep() <= _LAST_GAIN * partition.error:
             break

@@ -9,6 +9,7 @@ from daskcluster.algorithms.kmeans.many.partition import Partition
 from daskcluster.algorithms.kmeans.many.search import search_many
 from daskcluster.algorithms.kmeans.run import Run
 from daskcluster.algorithms.kmeans.settings import KMeansSettings
+from daskcluster.algorithms.settings import Deadline
 from daskcluster.engine.blocks import as_block
 from daskcluster.engine.geometry import GEOMETRIES
 from daskcluster.kernels.frame import Frame
@@ -110,6 +111,20 @@ def test_groups_too_tight_for_bytes_are_still_told_apart_within(n_groups):
     X[:, :2] += 1e-3 * random.normal(size=(len(X), 2))
     k = 140 if n_groups == 3 else 90
     assert error(X, centers_for(X, k)) < 1.02 * KMeans(k, random_state=0).fit(X).inertia_
+
+
+def test_out_of_time_every_row_still_has_a_cluster(blobs):
+    X = blobs(4000)
+    run = Run(KMeansSettings(n_clusters=30), deadline=Deadline(1e-9))
+    centers, labels = search_many(as_block(X), None, run, 1)
+    np.testing.assert_allclose(centers, [X[labels == j].mean(axis=0) for j in range(30)])
+    assert labels.min() == 0
+
+
+def test_a_far_row_gets_a_center_though_the_first_cycle_may_leave_it_out(blobs):
+    X = blobs(6000)
+    X[::1000] += 1e3 * np.random.default_rng(0).normal(size=(6, 3))
+    assert cdist(X[::1000], centers_for(X, 40)).min(axis=1).max() == 0
 
 
 def test_weights_count_as_repeats(blobs):
