@@ -350,5 +350,7 @@ def test_the_limits_of_hashed_rows():
     assert model.predict(X[:5]).tolist() == model.labels_.tolist()
     with pytest.raises(InputError, match="1,048,576 columns in use"):
         KMeans(200).fit(sp.eye_array(2**20))
+    with pytest.raises(InputError, match="tree of 200 leaves"):
+        HierarchicalClustering(2, summary_size=200).fit(sp.eye_array(2**20))
     with pytest.raises(InputError, match="use sparse_centers_"):
         _ = KMeans.from_centers(sp.eye_array(100, 2**24)).cluster_centers_

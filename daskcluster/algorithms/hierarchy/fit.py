@@ -58,6 +58,8 @@ def fit_hierarchy(rows: Rows, settings: HierarchySettings, monitor: Monitor = SI
     settings.require_metric(rows.metric)
     require_room(settings.fewest_leaves, rows.n_rows, rows.n_features)
     size = settings.n_leaves(rows.n_rows, rows.width)
+    if size < rows.n_rows:  # while they are searched for, even sparse leaves are dense
+        size = settings.n_leaves(rows.n_rows, rows.n_features)
     run = Run(KMeansSettings(size, seed=settings.seed), monitor)
     if (state := monitor.load("summary")) is None:
         state = summarize(rows, size, run)._asdict()
