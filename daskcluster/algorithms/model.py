@@ -1,9 +1,9 @@
 """What a fit leaves behind: a model that labels rows, and the figures of the fit."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import ClassVar, NamedTuple, Self
+from typing import TYPE_CHECKING, ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -17,6 +17,11 @@ from daskcluster.engine.survey import LARGEST_VALUE, survey_block
 from daskcluster.kernels.macqueen import Stream
 from daskcluster.storage.model_file import Record, require
 
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+_MOST_UNCOMPRESSED = 2**17  # values
+
 
 @dataclass(frozen=True, eq=False)
 class Model:
@@ -27,6 +32,20 @@ class Model:
     centers: np.ndarray
     metric: str = "euclidean"
     cutoff: float | None = None  # of a trimmed fit: the distance beyond which a row is an outlier
+
+    def __getstate__(self) -> dict[str, object]:
+        """Without what is cached. Large centers that are mostly zeros travel to workers compressed."""
+        state = {field.name: getattr(self, field.name) for field in fields(self)}
+        centers = self.centers
+        is_large = isinstance(centers, np.ndarray) and centers.size > _MOST_UNCOMPRESSED
+        if is_large and np.count_nonzero(centers) < centers.size / 4:
+            state["compressed"] = CenterIndex(state.pop("centers")).compressed
+        return state
+
+    def __setstate__(self, state: dict[str, "csr_array"]) -> None:
+        if "compressed" in state:
+            state["centers"] = state.pop("compressed").toarray()
+        self.__dict__.update(state)
 
     @property
     def n_clusters(self) -> int:

@@ -18,6 +18,7 @@ from daskcluster.algorithms.kmeans.tally import (
     centers_of,
     error_at,
     in_metric,
+    index_for,
     measure_filled,
     tally,
 )
@@ -98,7 +99,7 @@ def _search_and_check(rows: Rows, start: np.ndarray | None, size: int, run: Run)
     labels, squares = assign_on_threads(sample, centers)
     importance = Importance.estimate(sample, labels, squares, len(centers))
     size = max(size // 2, len(centers))
-    arguments = CenterIndex(centers), importance, size, run.seed("coreset")
+    arguments = index_for(rows, centers), importance, size, run.seed("coreset")
     if rows.measured_later and rows.n_rows * rows.width > HUGE_VALUES:
         sums, drawn = rows.map_on_guessed_grid(sample, _tally_and_draw, *arguments)
     else:

@@ -5,7 +5,7 @@ import numpy as np
 from daskcluster.algorithms.kmeans.auto import auto
 from daskcluster.algorithms.kmeans.run import Run
 from daskcluster.algorithms.kmeans.sparse_search import sparse_search
-from daskcluster.algorithms.kmeans.tally import as_fit, assigned, measure_filled
+from daskcluster.algorithms.kmeans.tally import as_fit, assigned, index_for, measure_filled
 from daskcluster.algorithms.model import Fit
 from daskcluster.engine.blocks import Block, CenterIndex
 from daskcluster.engine.blocks.sparse import SparseBlock
@@ -24,7 +24,7 @@ def sparse_auto(rows: Rows, run: Run) -> Fit:
     )
     if rows.geometry.unit_length:
         centers = centers[rows.geometry.first_equal(centers)]
-    sums = rows.map_reduce(_figures, CenterIndex(centers), rows.grid)
+    sums = rows.map_reduce(_figures, index_for(rows, centers), rows.grid)
     if not sums.weights.all():
         centers, sums = measure_filled(rows, centers, settings.empty)
     return as_fit(rows, centers, sums, [], 1, not run.deadline.passed)

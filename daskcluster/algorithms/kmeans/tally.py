@@ -42,8 +42,14 @@ def tally(block: Block, index: CenterIndex, anchors: np.ndarray, grid: np.ndarra
 
 def measure(rows: Rows, centers: np.ndarray, anchors: np.ndarray | None = None) -> Sums:
     """One pass, whose `error` is the exact sum of squared distances to `centers`, or to their `anchors`."""
-    anchors = centers if anchors is None else anchors
-    return rows.map_reduce(tally, CenterIndex(centers), anchors, rows.grid).for_all_clusters()
+    index = index_for(rows, centers)
+    anchors = index.centers if anchors is None or anchors is centers else index_for(rows, anchors).centers
+    return rows.map_reduce(tally, index, anchors, rows.grid).for_all_clusters()
+
+
+def index_for(rows: Rows, centers: np.ndarray) -> CenterIndex:
+    """Centers to send to the rows. Those of sparse rows are mostly zeros, which need not travel."""
+    return CenterIndex(CenterIndex(centers).compressed if rows.is_sparse else centers)
 
 
 def centers_of(sums: Sums, previous: np.ndarray, geometry: Geometry) -> np.ndarray:
@@ -152,7 +158,8 @@ def too_few_rows(found: int, asked: int) -> str:
 
 def labels_of(rows: Rows, centers: np.ndarray) -> np.ndarray:
     """Every row's nearest center, brought to this process; next to free after `measure`."""
-    parts, labels = rows.map_reduce(_label, CenterIndex(centers), rows.grid), np.empty(rows.n_rows, np.int32)
+    parts = rows.map_reduce(_label, index_for(rows, centers), rows.grid)
+    labels = np.empty(rows.n_rows, np.int32)
     for starts, lengths, part in parts:
         for start, run in zip(starts, np.split(part, np.cumsum(lengths)[:-1]), strict=True):
             labels[start : start + len(run)] = run
