@@ -33,7 +33,7 @@ def fit_notes(
         yield f"Not described, as they are empty or nearly every value is different: {listing(skipped)}."
     space = labelled.contrast.space
     if not space.sparse and (space.of_kind("vector", "category") & ~listed_features(space, len(ids))).any():
-        yield "There are too many means for clusters.csv to list. The model has them, as cluster_centers_."
+        yield "There are too many means for clusters.csv to list. The model has the centers."
     if history.previous:
         earlier = history.previous.recipe({}, recipe.spelling).in_effect()
         earlier["scale"] = history.previous.model.features.scale

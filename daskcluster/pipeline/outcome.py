@@ -66,6 +66,7 @@ class Outcome:
             self.labelled.digest,
             baseline.space,
             baseline.ids,
+            self.labelled.contrast,
             preparation=self.summary["preparation"],
             notes=self.summary["notes"],
             facts=facts | {"daskcluster": __version__},
@@ -76,7 +77,6 @@ class Outcome:
             stability=self.fitted.stability,
             drift=self.summary.get("drift"),
             overview=overview,
-            topics=self.labelled.topics,
         )
         return with_names(render(content), self.model.names)
 

@@ -1,6 +1,7 @@
 """summary.json: a result in figures."""
 
 import datetime
+import json
 import math
 import platform
 import sys
@@ -70,7 +71,7 @@ def summarize(
     say = partial(spell, spelling=recipe.spelling)
 
     def by_id(values: Sequence[object] | np.ndarray) -> dict[int, object]:
-        return {ids[i]: values[i] for i in order}
+        return {ids.item(i): values[i] for i in order}
 
     summary = {
         "daskcluster_format": FORMAT,
@@ -153,12 +154,5 @@ def _versions() -> dict[str, str]:
 
 def _plain(value: Any) -> Any:
     """The value as it reads back from JSON, which has no NumPy types, no tuples and no NaN."""
-    if type(value) in (str, int):
-        return value
-    if isinstance(value, np.ndarray | np.generic):
-        value = value.tolist()
-    if isinstance(value, Mapping):
-        return {str(key): _plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value
+    text = json.dumps(value, default=lambda each: dict(each) if isinstance(each, Mapping) else each.tolist())
+    return json.loads(text, parse_constant=lambda _: None)

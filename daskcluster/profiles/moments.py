@@ -102,8 +102,8 @@ class ClusterMoments:
     @property
     def within(self) -> np.ndarray:
         """Per feature, the variance within the clusters."""
-        shares = self.weights[self.present] / (self.weights.sum() or 1)
-        return _variance(self.mean_squares, shares @ _squared(self.shifts))
+        factors = self.average(np.ones(len(self.sizes)))[self.present] / (self.weights.sum() or 1)
+        return _variance(self.mean_squares, _squares_down(self.sums, factors))
 
 
 def _variance(mean_squares: np.ndarray, squared_means: np.ndarray) -> np.ndarray:
@@ -113,6 +113,11 @@ def _variance(mean_squares: np.ndarray, squared_means: np.ndarray) -> np.ndarray
 
 def _squared(rows: Matrix) -> Matrix:
     return with_entries(rows, np.square(rows.data, dtype=np.float64)) if is_sparse(rows) else np.square(rows)
+
+
+def _squares_down(rows: Matrix, factors: np.ndarray) -> np.ndarray:
+    """Per column, the sum of its squares, each times its row's factor."""
+    return factors @ _squared(rows) if is_sparse(rows) else np.einsum("i,ij,ij->j", factors, rows, rows)
 
 
 def _across(squares: Matrix, stretch: np.ndarray | None) -> np.ndarray:

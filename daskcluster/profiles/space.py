@@ -79,11 +79,11 @@ class Space:
         chosen = places.tolist()
         return replace(
             self,
-            names=tuple(self.names[feature] for feature in chosen),
+            names=tuple(map(self.names.__getitem__, chosen)),
             offset=self.offset[places],
             scale=self.scale[places],
-            columns=tuple(self.columns[feature] for feature in chosen),
-            kinds=tuple(self.kinds[feature] for feature in chosen),
+            columns=tuple(map(self.columns.__getitem__, chosen)),
+            kinds=tuple(map(self.kinds.__getitem__, chosen)),
             curves=tuple((slice(start, stop), curve) for (start, stop), curve in ends if stop > start),
         )
 
@@ -148,7 +148,7 @@ class Space:
     @cached_property
     def optional(self) -> np.ndarray:
         """For each feature, whether it stands for a category or a term, which other rows may lack."""
-        return self.of_kind("category", "term") | [name in self.indicators for name in self.names]
+        return self.of_kind("category", "term")
 
     def positions_in(self, other: "Space") -> np.ndarray:
         """For each feature, its place among `other`'s, or -1."""

@@ -1,5 +1,6 @@
 """clusters.csv: one row of figures for each cluster."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -13,13 +14,16 @@ from daskcluster.wording import free_name
 _DIGITS = 12  # later ones depend on where the parts were cut
 _MANY_MEANS = 2**18  # from here, those of a vector have the digits of a float32
 _MOST_MEANS = 2**23  # about 100 MB of text
-_MOST_SPARSE_COLUMNS = 2000
+_MOST_SPARSE_COLUMNS = 2000  # for one column of the input
 
 
 def listed_features(space: Space, n_clusters: int) -> np.ndarray:
     """The features whose means are columns: never terms, nor vectors and categories past a limit."""
     listed = ~space.of_kind("depth", "term")
-    if n_clusters * listed.sum() > _MOST_MEANS or (space.sparse and listed.sum() > _MOST_SPARSE_COLUMNS):
+    if space.sparse:
+        wide = {column for column, width in Counter(space.columns).items() if width > _MOST_SPARSE_COLUMNS}
+        listed &= np.array([column not in wide for column in space.columns])
+    if n_clusters * listed.sum() > _MOST_MEANS:
         listed &= ~space.of_kind("vector", "category")
     return listed
 

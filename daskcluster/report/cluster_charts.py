@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from daskcluster.drift.records import ClusterDrift
-from daskcluster.profiles.traits import Contrast
 from daskcluster.report.content import Content
 from daskcluster.report.figure import FAINT, INK, Figure, axis, color, figure, literal, rounded
 from daskcluster.report.row_charts import PICTURE_HEIGHT
@@ -31,9 +30,9 @@ def sizes_chart(result: Content, shown: np.ndarray) -> Figure:
     return figure([bars], 220, xaxis=cluster_axis(), yaxis=axis("Rows"), bargap=0.15)
 
 
-def heat_map_features(result: Content, contrast: Contrast, shown: np.ndarray) -> np.ndarray:
+def heat_map_features(result: Content, shown: np.ndarray) -> np.ndarray:
     """Those that separate the clusters most or, of documents, the most telling terms of the largest."""
-    space, features = contrast.space, contrast.nameable
+    space, features = result.contrast.space, result.contrast.nameable
     if result.topics and space.of_kind("term").any():
         largest = np.sort(np.argsort(-result.digest.sizes[shown], kind="stable")[:HEAT_MAP_FEATURES])
         each, places = HEAT_MAP_FEATURES // len(largest), {name: i for i, name in enumerate(space.names)}
@@ -42,25 +41,27 @@ def heat_map_features(result: Content, contrast: Contrast, shown: np.ndarray) ->
         )
         return np.array([places[term] for term in terms], int)
     features = features[~space.of_kind("depth")[features]]
-    return np.sort(features[np.argsort(-contrast.separation[features], kind="stable")[:HEAT_MAP_FEATURES]])
+    return np.sort(
+        features[np.argsort(-result.contrast.separation[features], kind="stable")[:HEAT_MAP_FEATURES]]
+    )
 
 
-def heat_map(result: Content, contrast: Contrast, shown: np.ndarray) -> Figure | None:
-    if not len(features := heat_map_features(result, contrast, shown)):
+def heat_map(result: Content, shown: np.ndarray) -> Figure | None:
+    if not len(features := heat_map_features(result, shown)):
         return None
     written = len(shown) <= WRITTEN_CLUSTERS
     columns = [str(cluster) for cluster in result.ids[shown]]
-    scores, means = contrast.scores(shown, features).T, contrast.means(shown, features).T
+    scores, means = result.contrast.scores(shown, features).T, result.contrast.means(shown, features).T
     if written:
         columns.append("All rows")
         scores = np.column_stack([scores, np.zeros(len(features))])
-        means = np.column_stack([means, contrast.overall[features]])
+        means = np.column_stack([means, result.contrast.overall[features]])
     cells = {
         "type": "heatmap",
         "x": columns,
         "z": scores.round(2).tolist(),
         "text": [
-            [contrast.text(mean, f) for mean in row]
+            [result.contrast.text(mean, f) for mean in row]
             for f, row in zip(features.tolist(), means.tolist(), strict=True)
         ],
         "texttemplate": "%{text}" if written else "",
@@ -76,7 +77,7 @@ def heat_map(result: Content, contrast: Contrast, shown: np.ndarray) -> Figure |
     # Rows are numbered and then named, as two long names may be the same once shortened.
     names = axis(
         tickvals=list(range(len(features))),
-        ticktext=[literal(contrast.space.names[feature]) for feature in features],
+        ticktext=[literal(result.contrast.space.names[feature]) for feature in features],
         tickfont={"color": INK},
         ticks="",
         ticklabelstandoff=6,
@@ -87,14 +88,14 @@ def heat_map(result: Content, contrast: Contrast, shown: np.ndarray) -> Figure |
     return figure([cells], height, xaxis=cluster_axis(side="top", ticks=""), yaxis=names)
 
 
-def series_charts(result: Content, contrast: Contrast, shown: Sequence[int]) -> list[tuple[str, Figure]]:
+def series_charts(result: Content, shown: Sequence[int]) -> list[tuple[str, Figure]]:
     """For each run of columns whose names differ only in a number, such as hours: the means along it."""
-    space, charts = contrast.space, []
+    space, charts = result.contrast.space, []
 
     def stem(feature: int) -> str | None:
         return re.sub(r"\d+", "#", space.names[feature]) if space.kinds[feature] == "number" else None
 
-    for pattern, run in groupby(contrast.nameable.tolist(), stem):
+    for pattern, run in groupby(result.contrast.nameable.tolist(), stem):
         if pattern is None or len(features := list(run)) < SHORTEST_SERIES:
             continue
         names = [space.names[feature] for feature in features]
@@ -107,7 +108,9 @@ def series_charts(result: Content, contrast: Contrast, shown: Sequence[int]) -> 
                 "y": rounded(means),
                 "line": {"color": color(result.ids[cluster]), "width": 2},
             }
-            for cluster, means in zip(shown, contrast.means(np.array(shown), np.array(features)), strict=True)
+            for cluster, means in zip(
+                shown, result.contrast.means(np.array(shown), np.array(features)), strict=True
+            )
         ]
         along = axis(type="category", showgrid=False)
         charts.append(

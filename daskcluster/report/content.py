@@ -11,6 +11,7 @@ from daskcluster.profiles.columns import ColumnProfile
 from daskcluster.profiles.digest import Digest
 from daskcluster.profiles.space import Space
 from daskcluster.profiles.topics import Topics
+from daskcluster.profiles.traits import Contrast
 from daskcluster.report.overview import Overview
 
 
@@ -22,6 +23,7 @@ class Content:
     digest: Digest
     space: Space
     ids: np.ndarray  # The published id of each of the model's clusters.
+    contrast: Contrast
     preparation: Sequence[str] = ()  # Sentences on what was done to the data.
     notes: Sequence[str] = ()  # Sentences that the reader should not miss.
     facts: Mapping[str, object] = field(default_factory=dict)  # Settings and versions, shown as a table.
@@ -32,4 +34,7 @@ class Content:
     stability: np.ndarray | None = None
     drift: Drift | None = None
     overview: Overview | None = None  # Of a cube's map.
-    topics: Topics | None = None
+
+    @property
+    def topics(self) -> Topics | None:
+        return self.contrast.topics

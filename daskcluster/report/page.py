@@ -14,7 +14,6 @@ from plotly.offline import get_plotlyjs
 from daskcluster.drift.records import ClusterDrift, Move, relabelling
 from daskcluster.profiles.digest import TYPICAL_PER_CLUSTER, Picks
 from daskcluster.profiles.topics import excerpt
-from daskcluster.profiles.traits import Contrast
 from daskcluster.report import cluster_charts, fit_charts, row_charts
 from daskcluster.report.content import Content
 from daskcluster.report.distributions import distribution_rows
@@ -53,7 +52,7 @@ def render(result: Content) -> str:
 
 def _content(result: Content) -> dict[str, Any]:
     digest, ids = result.digest, result.ids
-    contrast = Contrast.of(digest, result.space, result.topics)
+    contrast = result.contrast
     largest = np.argsort(-digest.sizes, kind="stable")[:MOST_CLUSTERS]
     shown = largest[np.argsort(ids[largest])]
     shares, spreads = digest.shares, digest.spreads
@@ -86,7 +85,7 @@ def _content(result: Content) -> dict[str, Any]:
             for cluster in shown
         ],
         "sizes": None if few else cluster_charts.sizes_chart(result, shown),
-        "heat_map": cluster_charts.heat_map(result, contrast, shown),
+        "heat_map": cluster_charts.heat_map(result, shown),
         "heat_map_features": cluster_charts.HEAT_MAP_FEATURES,
         "has_terms": result.space.of_kind("term").any(),
         "has_compressed": digest.compressed_sums.size > 0,
@@ -95,7 +94,7 @@ def _content(result: Content) -> dict[str, Any]:
         "described_rows": distribution_rows(
             [each for each in result.profiles if not each.clustered], compared
         ),
-        "series": cluster_charts.series_charts(result, contrast, compared),
+        "series": cluster_charts.series_charts(result, compared),
         "map": row_charts.map_chart(result, shown),
         "columns": list(dict.fromkeys(result.space.columns)),
         "relabelling": relabelling(result.drift) if result.drift else [],

@@ -12,6 +12,7 @@ from daskcluster.drift.ids import first_ids
 from daskcluster.drift.verdict import measure_drift
 from daskcluster.profiles.digest import make_digest
 from daskcluster.profiles.space import Space
+from daskcluster.profiles.traits import Contrast
 from daskcluster.report.content import Content
 
 
@@ -54,7 +55,7 @@ def _make_result(n_rows=600, n_features=4, n_clusters=3, names=None, text="plain
         ),
         "drift": measure_drift(Baseline.of(digest_of(1), space, ids, coverage), digest, space, ids, coverage),
     }
-    return Content(text, digest, space, ids, **parts)
+    return Content(text, digest, space, ids, Contrast.of(digest, space), **parts)
 
 
 @pytest.fixture

@@ -15,6 +15,7 @@ from sklearn.decomposition import PCA
 
 from daskcluster.profiles.digest import make_digest
 from daskcluster.profiles.space import Space
+from daskcluster.profiles.traits import Contrast
 from daskcluster.report.content import Content
 from daskcluster.report.fit_charts import dendrogram
 from daskcluster.report.page import MOST_CLUSTERS, render
@@ -34,7 +35,8 @@ def one_cluster(n_rows, rows=None):
     digest = make_digest(
         zeros[:, None], zeros.astype(int), zeros, np.arange(n_rows), centers=np.zeros((1, 1)), rows=rows
     )
-    return Content("title", digest, Space(("x",), np.zeros(1), np.ones(1)), np.array([0]))
+    space = Space(("x",), np.zeros(1), np.ones(1))
+    return Content("title", digest, space, np.array([0]), Contrast.of(digest, space))
 
 
 def test_sections_appear_only_where_they_apply(make_result):
