@@ -271,6 +271,8 @@ def main() -> NoReturn:
         sys.stdout.reconfigure(errors="replace")  # a column's name must not fail a job that is done
     # Imports make many objects and little garbage, and a small run is mostly imports.
     gc.set_threshold(100_000)
+    # Idle OpenBLAS threads spin for a tenth of a second by default, on the cores that our own threads need.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "16")
     try:
         commands.main(prog_name="daskcluster")
     except Interrupted as interruption:

@@ -96,7 +96,8 @@ class Baseline:
 
     def shared_features(self, space: Space) -> np.ndarray:
         """Which of this baseline's features another run has too; a category or term that it lacks is 0."""
-        return self.space.optional | (self.space.positions_in(space) >= 0)
+        may_lack = self.space.optional if space.of_kind("term").any() else self.space.of_kind("category")
+        return may_lack | (self.space.positions_in(space) >= 0)
 
     def among_shared(self, points: Matrix, space: Space) -> Matrix:
         """Points of this baseline, with only the features that another run has too."""

@@ -7,7 +7,7 @@ import numpy as np
 from daskcluster.drift.baseline import Baseline
 from daskcluster.drift.distances import closest_centers
 from daskcluster.errors import InputError
-from daskcluster.profiles.matrices import Matrix, to_dense, to_sparse
+from daskcluster.profiles.matrices import Matrix, lengths, to_dense, to_sparse
 from daskcluster.profiles.space import Space
 
 GAP_FRACTION = 0.75
@@ -23,7 +23,10 @@ def first_ids(sizes: np.ndarray, used: Collection[int] = ()) -> np.ndarray:
 
 def starting_centers(previous: Baseline, space: Space) -> np.ndarray:
     """The previous centers in today's scaled features, for a warm start."""
-    return to_dense(space.to_points(space.adopt(previous.centers, previous.space)))
+    centers = to_dense(space.to_points(space.adopt(previous.centers, previous.space)))
+    if space.metric == "cosine":  # a center none of whose terms is left starts midway between all terms
+        centers[~centers.any(axis=1)] = 1 / np.sqrt(centers.shape[1])
+    return centers
 
 
 def match_ids(
@@ -50,13 +53,20 @@ def match_ids(
 
     ids = np.full(new.shape[0], -1)
     unclaimed = set(range(old.shape[0]))
-    for cluster, ancestor in _close_pairs(new, old, _cutoffs(old, previous.radii)):
+    familiar = _familiar(centers, space, previous) if space.of_kind("term").any() else None
+    for cluster, ancestor in _close_pairs(new, old, _cutoffs(old, previous.radii), familiar):
         if ids[cluster] < 0 and ancestor in unclaimed:
             ids[cluster] = previous.ids[ancestor]
             unclaimed.remove(ancestor)
     fresh = ids < 0
     ids[fresh] = first_ids(np.asarray(sizes)[fresh], [*used, *previous.ids])
     return ids
+
+
+def _familiar(centers: Matrix, space: Space, previous: Baseline) -> np.ndarray:
+    """The part of each center's length that lies in terms which the previous result has."""
+    (known,) = np.nonzero(space.positions_in(previous.space) >= 0)
+    return lengths(centers[:, known]) / lengths(centers)
 
 
 def _cutoffs(centers: Matrix, radii: np.ndarray) -> np.ndarray:
@@ -66,8 +76,12 @@ def _cutoffs(centers: Matrix, radii: np.ndarray) -> np.ndarray:
     return np.maximum(radii, GAP_FRACTION * distances[:, 1])
 
 
-def _close_pairs(new: Matrix, old: Matrix, cutoffs: np.ndarray) -> Iterator[tuple[int, int]]:
+def _close_pairs(
+    new: Matrix, old: Matrix, cutoffs: np.ndarray, familiar: np.ndarray | None
+) -> Iterator[tuple[int, int]]:
     ancestors, distances = closest_centers(new, old, min(CANDIDATES, len(cutoffs)))
+    if familiar is not None:  # the rest of a center is at a right angle to all the previous ones
+        distances = np.sqrt(np.maximum(2 - (2 - distances**2) * familiar[:, None], 0))
     clusters, ranks = np.nonzero(distances <= cutoffs[ancestors])
     for pair in np.argsort(distances[clusters, ranks], kind="stable"):
         yield clusters[pair], ancestors[clusters[pair], ranks[pair]]

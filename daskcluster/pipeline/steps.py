@@ -18,10 +18,11 @@ from daskcluster.drift.records import Drift
 from daskcluster.drift.verdict import measure_drift
 from daskcluster.engine.inputs.checksums import Checksums
 from daskcluster.engine.rows import open_rows
-from daskcluster.pipeline.describing import Describer, described_columns
+from daskcluster.pipeline.describing import Describer
 from daskcluster.pipeline.fitting import Fitted, fit_from, fit_rows
 from daskcluster.pipeline.labelling import Labelled, label_table
 from daskcluster.pipeline.notes import fit_notes, repeated_keys_note
+from daskcluster.pipeline.other_columns import described_columns
 from daskcluster.pipeline.outcome import Outcome
 from daskcluster.pipeline.own_centers import initial_centers, numbers_as_given
 from daskcluster.pipeline.previous import History, KeyJoin

@@ -68,7 +68,8 @@ def sampled_terms(
     shares, cluster_weights = found.data / sizes[clusters], (members > 0) @ weights
     own = cluster_weights[clusters]
     elsewhere = np.maximum((weights @ counts)[places] - shares * own, 0)
-    others = (elsewhere + weights.mean()) / (weights.sum() - own + weights.mean() / shares / np.e)
+    # One made-up document elsewhere has the term, so that the ratio is e where there is no other cluster.
+    others = (elsewhere + weights.mean()) / (weights.sum() - own + weights.mean() * np.e / shares)
     scores = (found.data - _DISCOUNT) / sizes[clusters] * np.log(shares / others)
     recurs = (found.data > 1) & (scores > 0)
     has_enough = np.bincount(clusters[recurs], minlength=len(sizes)) >= _ENOUGH_RECURRING

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 from click.testing import CliRunner
 
-from daskcluster import fit_table
+from daskcluster import InputError, fit_table
 from daskcluster.cli.main import commands
 from daskcluster.pipeline import topics
 
@@ -93,6 +93,11 @@ def test_a_cluster_without_documents_has_no_terms():
     assert summary["clusters"][2]["traits"] == "no telling terms"
 
 
+@pytest.mark.parametrize("options", [{"text": "body"}, {}], ids=str)
+def test_one_cluster_is_told_by_its_commonest_terms(options):
+    assert set(fit_table(documents(), 1, **options).summary["terms"]["0"][:6]) >= set(WORDS[0])
+
+
 def test_documents_stay_text_everywhere(tmp_path):
     start, frame = "=1+1 <b>[red]\x1b[2J", documents(90)
     frame.assign(body=start + frame.body).to_parquet(tmp_path / "in.parquet")
@@ -114,3 +119,17 @@ def test_a_new_topic_is_drift_and_other_documents_of_the_old_ones_are_not(tmp_pa
     drift = fit_table(documents(600, (0.4, 0.24, 0.16, 0.2), 2), 4, previous=tmp_path).summary["drift"]
     assert (drift["detected"], drift["new"], drift["vanished"]) == (True, [3], [])
     assert any(f"'body' has '{word}' in" in drift["verdict"] for word in WORDS[3])
+
+
+def test_a_topic_that_gives_way_to_one_of_new_words_passes_on_no_id():
+    def topics_only(shares):
+        return documents(shares=shares).body.str.split().str[3:7].str.join(" ").to_frame()
+
+    monday = fit_table(topics_only((0.5, 0.3, 0.2)), 3, text="body")
+    drift = fit_table(topics_only((0.5, 0.3, 0, 0.2)), previous=monday).summary["drift"]
+    assert (drift["detected"], drift["new"], drift["vanished"]) == (True, [3], [2])
+
+
+def test_embeddings_cannot_follow_terms():
+    with pytest.raises(InputError, match="none of this run's features"):
+        fit_table(documents(), previous=fit_table(documents(), 3, text="body"), columns=["e"])

@@ -1,7 +1,10 @@
 import shutil
+from dataclasses import replace
 
 import pytest
 
+from daskcluster.profiles.topics import Topics
+from daskcluster.profiles.traits import Contrast
 from daskcluster.report.page import render
 
 pytestmark = pytest.mark.servers
@@ -66,6 +69,15 @@ def test_users_text_stays_text(open_report, make_result, text):
     assert sorted(page.locator("#means .ytick text").all_text_contents()) == [text + "1", text + "2"]
     page.locator("#means .nsewdrag").hover(force=True, position={"x": 20, "y": 10})
     assert text in page.locator("#means .hovertext").text_content()
+
+
+def test_terms_and_documents_stay_text_and_fit_a_phone(open_report, make_result):
+    result, document = make_result(), "<img src=x> &amp; " + "long" * 40
+    topics = Topics("plain", [["<b>", "שלום"]] * 3, [[document]] * 3)
+    page = open_report(replace(result, contrast=Contrast.of(result.digest, result.space, topics)), 400)
+    assert page.locator(".terms").all_text_contents() == ["<b>, שלום"] * 3
+    assert page.locator(".document").all_text_contents() == [document] * 3
+    page.wait_for_function("() => document.documentElement.scrollWidth <= 400")
 
 
 def test_a_chart_can_be_saved_as_an_image(open_report, make_result):
