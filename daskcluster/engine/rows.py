@@ -1,8 +1,9 @@
 """Rows, wherever they are, and what an algorithm can do with them: map-reduce, stream and gather."""
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property
-from typing import NamedTuple, Self, TypeVar, TypeVarTuple, cast
+from contextlib import contextmanager
+from functools import cached_property, partial
+from typing import NamedTuple, NoReturn, Self, TypeVar, TypeVarTuple, cast
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -13,6 +14,7 @@ from daskcluster.engine.blocks.base import row_width
 from daskcluster.engine.gather import Drawn, Picked, draw, expected, pick
 from daskcluster.engine.geometry import GEOMETRIES, Geometry
 from daskcluster.engine.graphs import OnGraph
+from daskcluster.engine.inputs.matrix import float_type
 from daskcluster.engine.inputs.source import Source
 from daskcluster.engine.placement import place
 from daskcluster.engine.presample import ScannedSource
@@ -40,23 +42,24 @@ class Rows:
 
     def __init__(
         self,
-        blocks: InProcess | OnGraph,
+        placing: Callable[[bool], InProcess | OnGraph],
         shape: tuple[int, int],
         dtype: DTypeLike,
         geometry: Geometry,
         n_stored: int | None,
         source: Source | None = None,
     ) -> None:
-        self._blocks = blocks
-        self._array = blocks.whole if isinstance(blocks, InProcess) else None
+        """`placing(may_keep)` gives the blocks. After a `Presample` that waits until a pass needs them."""
+        self._placing = placing
         self._names = source.names if source else None
         self._presample = source.presample if isinstance(source, ScannedSource) else None
+        self._placed = None if self._presample else placing(True)
         self.measured_later = isinstance(source, ScannedSource)
         self._survey: Survey | None = None
         self._extras: list[_Extra] = []  # for the next pass
         self.n_rows, self.n_features = shape
         self.is_sparse, self.width = n_stored is not None, row_width(*shape, n_stored)
-        self.dtype = np.dtype(dtype)
+        self.dtype = float_type(np.dtype(dtype))
         self.geometry = geometry
         self.metric = geometry.name
 
@@ -64,7 +67,7 @@ class Rows:
     def of(cls, block: Block) -> "Rows":
         """Rows in this process, whatever the active scheduler."""
         return cls(
-            InProcess([block]),
+            lambda _: InProcess([block]),
             (len(block), block.n_features),
             block.values.dtype,
             block.geometry,
@@ -75,8 +78,28 @@ class Rows:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._blocks.close()
-        self._array = None
+        if self._placed is not None:
+            self._placed.close()
+        self._placing = _closed
+
+    @property
+    def _blocks(self) -> InProcess | OnGraph:
+        if self._placed is None:
+            self._placed = self._placing(True)
+        return self._placed
+
+    @contextmanager
+    def _last_pass(self) -> Iterator[None]:
+        """Rows that no pass has needed yet are not kept for this one. Any further pass reads them again."""
+        if self._placed is not None:
+            yield
+            return
+        self._placed = blocks = self._placing(False)
+        try:
+            yield
+        finally:
+            self._placed = None
+            blocks.close()
 
     def map_reduce(self, function: Callable[[Block, *Args], T], *args: *Args) -> T:
         """One pass: `function(block, *args)` on every block, added up by `reduction.merge`.
@@ -136,10 +159,12 @@ class Rows:
         """`map_reduce(function, grid, *args)` on a grid guessed from a sample, which needs no survey first.
 
         The guess is used even if the survey is known, so that the sums do not depend on a `Presample`.
+        It is meant for the last pass of a fit, which is its only one after a `Presample`.
         """
         if self._survey is None or self._survey.largest[-1] == self._survey.smallest[-1] == 1:  # unweighted
             guess = survey_block(sample.reweighted(None)).widened()
-            result = self.map_reduce(function, guess.grid(self.n_rows, self.geometry), *args)
+            with self._last_pass():
+                result = self.map_reduce(function, guess.grid(self.n_rows, self.geometry), *args)
             if (self.survey.largest <= guess.largest).all():
                 return result
         return self.map_reduce(function, self.grid, *args)
@@ -150,8 +175,9 @@ class Rows:
 
     def whole(self) -> Block:
         """All rows with positive weight, in order. An array in this process is not copied."""
-        if self._array is not None and self.survey.n_weighted == self.n_rows:
-            return self._array
+        array = self._blocks.whole if isinstance(self._blocks, InProcess) else None
+        if array is not None and self.survey.n_weighted == self.n_rows:
+            return array.on_host()
         return self.first(self.n_rows).block
 
     def gather(self, size: int, seed: int) -> Block:
@@ -197,7 +223,13 @@ def open_rows(source: Source, metric: str = "euclidean") -> Rows:
             "it needs at least one of each."
         )
     geometry = GEOMETRIES[metric]
-    return Rows(place(source, lengths, geometry), shape, source.dtype, geometry, source.n_stored, source)
+    return Rows(
+        partial(place, source, lengths, geometry), shape, source.dtype, geometry, source.n_stored, source
+    )
+
+
+def _closed(_may_keep: bool) -> NoReturn:
+    raise RuntimeError("These rows have been closed.")
 
 
 def _survey_and(

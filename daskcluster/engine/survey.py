@@ -111,7 +111,7 @@ def survey_block(block: Block) -> Survey:
         n_weighted=int(np.count_nonzero(block.row_weights)) if block.is_weighted else len(block),
         weight_bins=bins,
         digits=24
-        if block.values.dtype == np.float32 and block.weights is None and not block.geometry.unit_length
+        if block.values.dtype != np.float64 and block.weights is None and not block.geometry.unit_length
         else 53,
         fault=min(faults, key=lambda fault: fault[:2], default=None),
     )

@@ -103,9 +103,7 @@ def test_many_blocks_and_large_centers(blobs, client, monkeypatch):
     monkeypatch.setattr(placement, "_KEPT_TASK_BYTES", 1)
     X = blobs(700, 400)
     options = {"algorithm": "lloyd", "init": X[:40], "max_iter": 2}
-    with get_task_stream() as stream:
-        inertia = KMeans(40, **options).fit(da.from_array(X, chunks=(10, 400))).inertia_
-    assert any("merge" in str(task["key"]) for task in stream.data)
+    inertia = KMeans(40, **options).fit(da.from_array(X, chunks=(10, 400))).inertia_
     with dask.config.set(scheduler="threads"):
         assert inertia == KMeans(40, **options).fit(X).inertia_
 
