@@ -39,7 +39,9 @@ class Pass(NamedTuple):
 
     graph: Graph
     keys: list[Key]
-    workers: dict[Key, str]  # where the tasks' blocks are kept, if they are
+    workers: dict[
+        Key, str
+    ]  # where their rows are kept, if they are: Dask might bring the rows to the centers
 
 
 def on_a_worker() -> bool:
@@ -86,10 +88,9 @@ class OnGraph:
             return key
 
         if workers and len(keys) > until:  # first on their own worker, where Dask runs such a task anyway
-            keys = [add_merge(own) for own in by_worker(workers).values()]
+            keys = [merge_in_tree(own, add_merge, _FAN_IN)[0] for own in by_worker(workers).values()]
         keys = merge_in_tree(keys, add_merge, fan_in, until)
-        # Left to itself, Dask might bring the rows to the arguments.
-        return merge(self._compute(graph, keys, {} if is_inline else workers))
+        return merge(self._compute(graph, keys, workers))
 
     def _threads(self) -> Threads:
         """Asked for each pass, so that a worker that has joined gets its share."""
@@ -97,8 +98,12 @@ class OnGraph:
 
     def _pass(self, verb: str, call: Call[T] | TaskRef, threads: Threads) -> Pass:
         plan, task_rows = self._plan, self._task_rows(sum(threads.values()))
-        shares = deal(plan.lengths, threads, task_rows, plan.homes(self._client) if self._client else {})
-        return Pass(*plan.tasks(verb, add_up, [share.chunks for share in shares], call), {})
+        homes = plan.homes(self._client) if self._client else {}
+        shares = deal(plan.lengths, threads, task_rows, homes)
+        graph, keys = plan.tasks(verb, add_up, [share.chunks for share in shares], call)
+        return Pass(
+            graph, keys, {key: share.worker for key, share in zip(keys, shares, strict=True) if homes}
+        )
 
     def _blocks(self) -> tuple[Graph, list[Key], Sequence[list[int]]]:
         """A graph of lists of blocks, their keys, and their chunks."""

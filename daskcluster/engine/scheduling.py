@@ -6,7 +6,7 @@ other thread. So a job's choice is kept here, and all our graphs are computed th
 
 import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
@@ -45,6 +45,23 @@ def active_scheduler() -> tuple[Get, Any]:
 def compute(*collections: Any) -> tuple[Any, ...]:
     """`dask.compute` on the active scheduler."""
     return dask.compute(*collections, scheduler=active_scheduler()[0])
+
+
+def user_places(*annotations: Mapping[str, object]) -> bool:
+    """Whether these annotations, or the `dask.annotate` in force, say where tasks may run."""
+    return any("workers" in each or "resources" in each for each in (dask.get_annotations(), *annotations))
+
+
+def workers_of(client: Any, nodes: Mapping[int, object]) -> dict[int, str]:
+    """A worker that holds each of those nodes of a graph that are futures, once they are computed."""
+    from distributed import Future, wait
+
+    futures = {number: node for number, node in nodes.items() if isinstance(node, Future)}
+    if not futures:
+        return {}
+    wait(list(futures.values()))
+    workers = client.who_has(list(futures.values()))
+    return {number: min(workers[future.key]) for number, future in futures.items() if workers[future.key]}
 
 
 @contextmanager

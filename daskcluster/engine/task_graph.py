@@ -19,6 +19,7 @@ from daskcluster.engine.blocks.making import make_blocks
 from daskcluster.engine.dealing import Share
 from daskcluster.engine.geometry import Geometry
 from daskcluster.engine.inputs.source import Source
+from daskcluster.engine.scheduling import user_places, workers_of
 from daskcluster.engine.subgraphs import Graph, Subgraph, are_independent, count_users, subgraphs
 
 if TYPE_CHECKING:
@@ -87,8 +88,7 @@ class TaskPlan:
     @property
     def may_place(self) -> bool:
         """Whether it is for us to say where tasks run: the user has not, by `dask.annotate`."""
-        annotations = [dask.get_annotations(), *(layer.annotations or {} for layer in self._annotated)]
-        return not any("workers" in each or "resources" in each for each in annotations)
+        return not user_places(*(layer.annotations or {} for layer in self._annotated))
 
     def name(self, verb: str) -> str:
         """A name for tasks. It must be unique: Dask reuses the result of a repeated key."""
@@ -108,19 +108,8 @@ class TaskPlan:
 
     def homes(self, client: "Client") -> dict[int, str]:
         """The worker of each chunk that the user has persisted, or that is made from one such."""
-        from distributed import Future, wait
-
-        futures = {
-            chunk: node
-            for chunk, keys in enumerate(self._stored)
-            for key in keys
-            if isinstance(node := self._graph.get(key), Future)
-        }
-        if not futures:
-            return {}
-        wait(list(futures.values()))
-        workers = client.who_has(list(futures.values()))
-        return {chunk: min(workers[future.key]) for chunk, future in futures.items() if workers[future.key]}
+        nodes = ((chunk, self._graph.get(key)) for chunk, keys in enumerate(self._stored) for key in keys)
+        return workers_of(client, {chunk: node for chunk, node in nodes if isinstance(node, TaskRef)})
 
     def tasks(
         self, verb: str, function: Callable[..., object], groups: Sequence[list[int]], *args: object

@@ -13,7 +13,7 @@ from daskcluster.tables.arrow import from_numpy
 from daskcluster.tables.passes.chunks import Reading, read_blocks
 from daskcluster.tables.passes.dataset import Dataset, needed_schema
 from daskcluster.tables.sources.table import Part, PendingPart
-from daskcluster.tables.tasks import merged, over_parts
+from daskcluster.tables.tasks import over_parts, reduce_parts
 
 NO_CLUSTER = -1
 
@@ -118,8 +118,8 @@ def digest_labels(
 ) -> tuple[D, np.ndarray | None]:
     """One pass that writes nothing: the digest of all rows and, with `collect`, their labels."""
     calls = [(part, partial(_digest_part, place, collect)) for part, place in places(data)]
-    results = over_parts("label", calls, data.table.schema, data.reading, label, digest, merge)
-    (whole,), labels = compute(merged(results, partial(_join, merge)))[0]
+    shared = data.table.schema, data.reading, label, digest, merge
+    (whole,), labels = reduce_parts("label", calls, partial(_join, merge), *shared)
     return whole, np.concatenate(labels) if collect else None
 
 

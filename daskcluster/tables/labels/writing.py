@@ -1,6 +1,5 @@
 """Labelling every row and writing it beside its own columns, in one pass on the workers."""
 
-import shutil
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -26,6 +25,7 @@ from daskcluster.storage.paths import (
 from daskcluster.tables.arrow import is_text, is_vector, plain_array
 from daskcluster.tables.cells.notation import with_decimal_points
 from daskcluster.tables.labels.csv import csv_header, csv_rows
+from daskcluster.tables.labels.joining import join_files
 from daskcluster.tables.labels.labelling import (
     Extra,
     LabelledBatch,
@@ -42,7 +42,7 @@ from daskcluster.tables.passes.chunks import Reading
 from daskcluster.tables.passes.dataset import Dataset, needed_schema
 from daskcluster.tables.passes.keeping import held_here
 from daskcluster.tables.sources.table import Part, PendingPart
-from daskcluster.tables.tasks import merged, over_parts, tasks
+from daskcluster.tables.tasks import over_parts, reduce_parts
 from daskcluster.wording import counted, free_name, mention
 
 _CSV_PARTS = ".labels.csv.parts"
@@ -175,9 +175,9 @@ def _write(data: Dataset, plan: _Plan, root: str) -> _Done:
             (part, partial(_write_part, path, place))
             for path, (part, place) in zip(paths, shares, strict=True)
         ]
-        done: _Done = compute(merged(over_parts("label", calls, plan), partial(_join, plan.merge)))[0]
+        done = reduce_parts("label", calls, partial(_join, plan.merge), plan)
         if len(paths) > 1 and plan.format == "csv":
-            compute(*tasks("join", [partial(_concatenate, fs, paths, target)]))
+            join_files(fs, paths, target)
         with storage_errors(name_of(fs, target), writing=True):
             remove(fs, f"{root}/{_CSV_PARTS}")
             remove_drafts(fs, root, "labels.")
@@ -282,10 +282,3 @@ def _parquet_writer(file: IO[bytes], plan: _Plan) -> Iterator[Callable[[Labelled
     repeating = [field.name for field in plan.written if not pa.types.is_floating(field.type)]
     with pq.ParquetWriter(file, plan.written, use_dictionary=repeating, write_statistics=repeating) as writer:
         yield write
-
-
-def _concatenate(fs: AbstractFileSystem, paths: Sequence[str], target: str) -> None:
-    with atomic_write(fs, target) as whole:
-        for path in paths:
-            with fs.open(path, "rb") as part:
-                shutil.copyfileobj(part, whole, 2**23)
