@@ -5,8 +5,13 @@ from collections.abc import Callable
 from functools import cached_property
 from threading import Lock
 from typing import Any, Generic, NamedTuple, TypeVar, cast
+from uuid import uuid4
 
 import numpy as np
+from dask.delayed import Delayed, delayed
+from dask.task_spec import DataNode
+
+from daskcluster.engine.scheduling import active_scheduler
 
 T = TypeVar("T")
 
@@ -71,6 +76,17 @@ class Shared(Generic[T]):
 
     def __reduce__(self) -> tuple[Callable[[_Pickled], "Shared[T]"], tuple[_Pickled]]:
         return _unopened, (self._pickled,)
+
+
+def as_node(value: object) -> Delayed:
+    """A value as a task of its own, which Dask neither searches nor hashes."""
+    key = f"shared-{uuid4().hex}"
+    return delayed(DataNode(key, value), name=key, traverse=False)
+
+
+def sent_once(value: T) -> T | Delayed:
+    """A value as an argument for each chunk of a collection: a node, if it is large and there are workers."""
+    return as_node(value) if active_scheduler()[1] and Shared(value).nbytes > _INLINE_BYTES else value
 
 
 def _unopened(pickled: _Pickled) -> Shared[Any]:

@@ -8,7 +8,7 @@ from typing import Any, TypeVar, cast
 
 from dask.delayed import Delayed, delayed
 from dask.highlevelgraph import HighLevelGraph, MaterializedLayer
-from dask.task_spec import DataNode, Task, TaskRef
+from dask.task_spec import Task, TaskRef
 
 from daskcluster.engine.dealing import TASK_BYTES_PER_THREAD, even_runs, task_count
 from daskcluster.engine.reduction import (
@@ -19,6 +19,7 @@ from daskcluster.engine.reduction import (
     merge_subtotals,
 )
 from daskcluster.engine.scheduling import active_scheduler, compute, user_places, workers_of
+from daskcluster.engine.shared import as_node
 
 T = TypeVar("T")
 PartCall = tuple[Any, Callable[..., Any]]  # a table's part, and what to call on it
@@ -29,9 +30,10 @@ _FAN_IN = 16  # a power of 2, so that such a group is a branch of the tree of pa
 def tasks(name: str, calls: Iterable[Callable[..., Any]], *shared: Any) -> list[Delayed]:
     """One task per call. Each is given the `shared` values, which travel to a worker once.
 
+    They travel together, so that a model to which several refer arrives, and is indexed, once.
     The calls carry their own arguments, so that Dask neither searches nor hashes them.
     """
-    name, common = f"{name}-{uuid.uuid4().hex}", _shared(shared)
+    name, common = f"{name}-{uuid.uuid4().hex}", as_node(shared)
     return [_task((name, i), call, common) for i, call in enumerate(calls)]
 
 
@@ -66,19 +68,13 @@ def merged(results: Sequence[Delayed], merge: Callable[[list[Any]], Any]) -> Del
 def _over_parts(
     name: str, calls: Iterable[PartCall], shared: tuple[Any, ...], homes: dict[int, str]
 ) -> list[Delayed]:
-    name, common = f"{name}-{uuid.uuid4().hex}", _shared(shared)
+    name, common = f"{name}-{uuid.uuid4().hex}", as_node(shared)
     return [
         _task((name, i), call, common, part.task, homes.get(i))
         if hasattr(part, "task")
         else _task((name, i), partial(call, part), common)
         for i, (part, call) in enumerate(calls)
     ]
-
-
-def _shared(values: tuple[Any, ...]) -> Delayed:
-    """One node for all values, so that a model to which several refer arrives, and is indexed, once."""
-    key = f"shared-{uuid.uuid4().hex}"
-    return delayed(DataNode(key, values), name=key, traverse=False)
 
 
 def _task(

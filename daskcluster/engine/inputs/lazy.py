@@ -9,6 +9,7 @@ import dask
 import numpy as np
 
 from daskcluster.engine.scheduling import compute, strings_unconverted
+from daskcluster.engine.shared import sent_once
 from daskcluster.errors import InputError
 
 # NumPy, pandas, Polars, Arrow, xarray and Dask objects, which share no type or protocol.
@@ -74,12 +75,12 @@ def map_chunks(function: Callable[[Data, int], np.ndarray], X: Data, output: Out
     `start` is the position of the chunk's first row where Dask knows it, and else 0.
     """
     if is_lazy_frame(X):
-        return _map_partitions(partial(_on_partition, function, output), X, output)
+        return _map_partitions(partial(_on_partition, output), X, output, sent_once(function))
     from daskcluster.engine.inputs.annotated import keeping_annotations
 
     X, meta = whole_rows(X), output.empty
     shape = {"drop_axis": 1} if meta.ndim == 1 else {"chunks": (X.chunks[0], (meta.shape[1],))}
-    return keeping_annotations(X.map_blocks(partial(_on_block, function), meta=meta, **shape))
+    return keeping_annotations(X.map_blocks(_on_block, sent_once(function), meta=meta, **shape))
 
 
 def label_in_order(
@@ -92,7 +93,7 @@ def label_in_order(
     if is_lazy_frame(X):
         marks = Output("count", np.int64)
         counts = map_chunks(partial(_marks, counted), X, marks)
-        return _map_partitions(partial(_on_counted_partition, function), X, LABELS, counts, counts.cumsum())
+        return _map_partitions(_on_counted_partition, X, LABELS, counts, counts.cumsum(), sent_once(function))
     if not np.isnan(X.shape[0]):
         return map_chunks(function, X)
     import dask.array as da
@@ -102,10 +103,11 @@ def label_in_order(
     X = whole_rows(X)
     lengths = X.map_blocks(_block_length, drop_axis=1, chunks=((1,) * X.numblocks[0],), dtype=np.int64)
     labels = da.blockwise(
-        partial(_on_counted_block, function),
+        _on_counted_block,
         "i",
         *(X, "ij"),
         *(lengths.cumsum(axis=0), "i"),
+        *(sent_once(function), None),
         concatenate=True,
         align_arrays=False,
         meta=LABELS.empty,
@@ -135,19 +137,19 @@ def _map_partitions(function: Callable[..., Data], frame: Data, output: Output, 
 
 
 def _on_block(
-    function: Callable[[Data, int], np.ndarray], block: Data, block_info: Data = None
+    block: Data, function: Callable[[Data, int], np.ndarray], block_info: Data = None
 ) -> np.ndarray:
     start = block_info[0]["array-location"][0][0]
     return function(block, 0 if np.isnan(start) else int(start))
 
 
 def _on_counted_block(
-    function: Callable[[Data, int], np.ndarray], block: Data, end: np.ndarray
+    block: Data, end: np.ndarray, function: Callable[[Data, int], np.ndarray]
 ) -> np.ndarray:
     return function(block, int(end[0]) - block.shape[0])
 
 
-def _on_partition(function: Callable[[Data, int], np.ndarray], output: Output, partition: Data) -> Data:
+def _on_partition(output: Output, partition: Data, function: Callable[[Data, int], np.ndarray]) -> Data:
     if not len(partition):
         return output.on_index(output.empty, partition)
     try:
@@ -158,7 +160,7 @@ def _on_partition(function: Callable[[Data, int], np.ndarray], output: Output, p
 
 
 def _on_counted_partition(
-    function: Callable[[Data, int], np.ndarray], partition: Data, counts: Data, totals: Data
+    partition: Data, counts: Data, totals: Data, function: Callable[[Data, int], np.ndarray]
 ) -> Data:
     labels = function(partition, int(totals.iloc[0] - counts.iloc[0])) if len(partition) else LABELS.empty
     return LABELS.on_index(labels, partition)
