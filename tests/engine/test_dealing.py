@@ -6,7 +6,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from daskcluster.engine.dealing import deal
-from daskcluster.engine.reduction import Subtotal, merge_in_pairs, merge_in_tree, merge_siblings, merge_subtotals
+from daskcluster.engine.reduction import (
+    Subtotal,
+    merge_in_pairs,
+    merge_in_tree,
+    merge_siblings,
+    merge_subtotals,
+)
 
 
 @given(

@@ -184,7 +184,9 @@ def test_a_large_model_labels_without_a_copy_for_each_chunk(client, arrivals, ki
 def test_a_table_of_many_parts_gives_the_same_files(client, tmp_path, monkeypatch, format):
     monkeypatch.setattr(formats, "PART_BYTES", 3000)
     monkeypatch.setattr(keeping.Allowance, "of", lambda _: keeping.Allowance())
-    pd.DataFrame(values()[:15_000], columns=list("abcd")).to_parquet(tmp_path / "in.parquet", row_group_size=75)
+    pd.DataFrame(values()[:15_000], columns=list("abcd")).to_parquet(
+        tmp_path / "in.parquet", row_group_size=75
+    )
     job = {"input": tmp_path / "in.parquet", "n_clusters": 3, "format": format, "report": False}
     with finished_tasks(client) as tasks:
         there = run_job(job | {"output": tmp_path / "there"}, client=client)
