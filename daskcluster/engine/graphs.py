@@ -5,9 +5,10 @@ input. So a lost worker costs time only.
 """
 
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
+from itertools import cycle
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -127,23 +128,27 @@ class OnGraph:
                     )
                 inputs = function, weights, DataNode(None, args), *map(TaskRef, keys)
                 graph[name, number] = Task((name, number), apply, *inputs)
-            results += self._compute(graph, [(name, number) for number in range(len(wave))], {})
+            applied: list[Key] = [(name, number) for number in range(len(wave))]
+            # All pieces are cut first, or a worker that is busy with a long task would keep the others waiting.
+            cutting = graph.keys() - blocks.keys() - set(applied)
+            workers = dict(zip(applied, cycle(_in_turn(self._threads())), strict=False))
+            results += self._compute(graph, applied, workers, cutting)
         return results
 
-    def _submit(self, graph: Graph, keys: list[Key], workers: Mapping[Key, str], wait: bool) -> list[Any]:
+    def _submit(self, graph: Graph, keys: list[Key], workers: Mapping[Key, str], wait: bool, first: Set[Key] = frozenset()) -> list[Any]:
         """The keys' values or, on a cluster and with no `wait`, their futures."""
         if self._client is None:
             return list(self._get(graph, keys))
         with warnings.catch_warnings():
             # Rows and centers travel in the graph, not by `scatter`, so that they survive a worker.
             warnings.filterwarnings("ignore", "Sending large graph")
-            return list(self._client.get(self._plan.with_annotations(graph, workers), keys, sync=wait))
+            return list(self._client.get(self._plan.with_annotations(graph, workers, first), keys, sync=wait))
 
-    def _compute(self, graph: Graph, keys: list[Key], workers: Mapping[Key, str]) -> list[Any]:
+    def _compute(self, graph: Graph, keys: list[Key], workers: Mapping[Key, str], first: Set[Key] = frozenset()) -> list[Any]:
         if self._client is None or on_a_worker():  # there `get` frees the task's thread while it waits
-            return self._submit(graph, keys, workers, wait=True)
+            return self._submit(graph, keys, workers, wait=True, first=first)
         # The client delays a message by up to 10 ms after another, so the last round is released second.
-        futures = self._submit(graph, keys, workers, wait=False)
+        futures = self._submit(graph, keys, workers, wait=False, first=first)
         release(self._last_round)
         self._last_round = futures
         return self._client.gather(futures)
@@ -190,6 +195,11 @@ def by_worker(workers: Mapping[T, str]) -> dict[str, list[T]]:
     for item, worker in workers.items():
         found.setdefault(worker, []).append(item)
     return found
+
+
+def _in_turn(threads: Threads) -> list[str]:
+    """Each worker once for each of its threads, with all first threads first."""
+    return [worker for i in range(max(threads.values())) for worker, count in threads.items() if i < count]
 
 
 def add_up(blocks: Iterable[Block], call: Call[T]) -> T:

@@ -16,6 +16,7 @@ from daskcluster.engine.geometry import GEOMETRIES, Geometry
 from daskcluster.engine.graphs import OnGraph
 from daskcluster.engine.inputs.matrix import float_type
 from daskcluster.engine.inputs.source import Source
+from daskcluster.engine.inputs.sparse import require_sparse_width
 from daskcluster.engine.placement import place
 from daskcluster.engine.presample import ScannedSource
 from daskcluster.engine.selections import Selected
@@ -24,7 +25,7 @@ from daskcluster.engine.threads import InProcess
 from daskcluster.errors import InputError
 from daskcluster.wording import counted
 
-MOST_FEATURES, MOST_SPARSE_FEATURES = 100_000, 2**24
+MOST_FEATURES = 100_000
 _UNEVEN = 16  # a uniform sample misses rows that weigh more than this many average ones
 
 T = TypeVar("T")
@@ -205,15 +206,13 @@ def open_rows(source: Source, metric: str = "euclidean") -> Rows:
     """Spread a Source over the active Dask scheduler. Use the result in a `with` block, to free it again."""
     if metric not in METRICS:
         raise InputError(f"metric is {metric!r}; choose one of {', '.join(METRICS)}.")
-    if source.n_stored is not None and source.n_features > MOST_SPARSE_FEATURES:
-        raise InputError(
-            f"The input has {source.n_features:,} features, above the limit of {MOST_SPARSE_FEATURES:,} for "
-            "sparse rows, as centers are dense. Drop the unused columns, or hash into fewer."
-        )
+    if source.n_stored is not None:
+        require_sparse_width(source.n_features)
     if source.n_stored is None and source.n_features > MOST_FEATURES:
         raise InputError(
             f"The input has {source.n_features:,} features, above the limit of {MOST_FEATURES:,}: a sample "
-            f"of 4096 rows would take {source.n_features * 8 * 4096 / 1e9:,.0f} GB. Reduce them, as by PCA."
+            f"of 4096 rows would take {source.n_features * 8 * 4096 / 1e9:,.0f} GB. Reduce them, as by PCA. "
+            "If the chunks of a Dask array are sparse, give it a sparse meta."
         )
     lengths = source.chunk_lengths()
     shape = (int(sum(lengths)), source.n_features)

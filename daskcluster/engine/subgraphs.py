@@ -47,6 +47,8 @@ def are_independent(graph: Graph, found: Sequence[Subgraph], users: Mapping[Key,
 
     After a shuffle or a rechunk they cannot, and a task for many chunks would hold all their inputs at once.
     """
+    if any(getattr(node, "block_fusion", False) for node in graph.values()):
+        return False  # the barrier of a P2P shuffle, whose tasks the scheduler must see
     return all(len(subgraph.tasks) <= _MOST_TASKS for subgraph in found) and all(
         count == len(found) or not istask(graph.get(key)) for key, count in users.items()
     )

@@ -1,6 +1,6 @@
 """From a lazy Source's chunks to few tasks, however finely the user chunked."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass
 from itertools import count
 from typing import TYPE_CHECKING, NamedTuple
@@ -154,12 +154,16 @@ class TaskPlan:
             if not isinstance(self._graph.get(key), TaskRef | None)
         }
 
-    def with_annotations(self, graph: Graph, workers: Mapping[Key, str]) -> Graph | HighLevelGraph:
+    def with_annotations(self, graph: Graph, workers: Mapping[Key, str], first: Set[Key]) -> Graph | HighLevelGraph:
         """The graph with the input's `dask.annotate` restored, which only a layered graph can carry.
 
         The tasks in `workers` run there, unless that worker is lost or another would finish them sooner.
+        Those in `first` go before any others that are ready.
         """
+        annotated: list[tuple[Set[Key], Mapping[str, object] | None]]
         annotated = [(layer.keys(), layer.annotations) for layer in self._annotated]
+        if first:
+            annotated.append((first, {"priority": 1}))
         if workers and self.may_place:
             annotated.append((workers.keys(), {"workers": dict(workers).get, "allow_other_workers": True}))
         if not annotated:

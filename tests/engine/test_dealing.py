@@ -28,10 +28,11 @@ def test_every_chunk_is_dealt_once_and_stays_at_home_or_evenly(chunks, counts, e
     for worker, count in threads.items():
         own = [share.chunks for share in shares if share.worker == worker]
         assert len(own) <= count
+        own = list(chain.from_iterable(own))
         if even:
-            assert lengths[sum(own, [])].sum() <= lengths.sum() * count / sum(counts) + 1.5 * lengths.max()
+            assert lengths[own].sum() <= lengths.sum() * count / sum(counts) + 1.5 * lengths.max()
         else:
-            assert {i for i, home in homes.items() if home == worker and lengths[i]} <= set(sum(own, []))
+            assert {i for i, home in homes.items() if home == worker and lengths[i]} <= set(own)
 
 
 @given(st.integers(1, 300), st.lists(st.integers(0, 300)))

@@ -25,7 +25,7 @@ from daskcluster.tables.sources import formats
 pytestmark = pytest.mark.servers
 
 WORKERS, THREADS = 32, 2
-X = da.random.default_rng(0).normal(size=(64_000, 4), chunks=(100, 4))
+X = da.random.default_rng(0).normal(size=(12_800, 4), chunks=(50, 4))
 CENTERS = np.random.default_rng(0).normal(size=(5, 4))
 
 
@@ -34,7 +34,9 @@ def cluster():
     quiet = {"distributed.worker.profile.enabled": False, "distributed.admin.system-monitor.interval": "1h"}
     options = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": None, "silence_logs": 50}
     options |= {"processes": False, "threads_per_worker": THREADS, "memory_limit": None}
-    with dask.config.set(quiet), LocalCluster(n_workers=WORKERS, **options) as cluster:
+    with dask.config.set(quiet):
+        cluster = LocalCluster(n_workers=WORKERS, **options)
+    with cluster:
         yield cluster
 
 
@@ -86,9 +88,7 @@ def values():
 def test_kept_rows_cost_a_task_a_thread_and_merge_at_home_first(client):
     with finished_tasks(client) as loading, open_rows(as_source(X)) as rows:
         assert rows.survey.n_weighted == len(X)
-    assert len(loading) < 3 * WORKERS * THREADS < X.numblocks[0]
-    with open_rows(as_source(X)) as rows:
-        assert rows.survey
+        assert len(loading) < 3 * WORKERS * THREADS < X.numblocks[0]
         tallies, tasks = tallies_by_worker(client, rows)
     assert list(tallies.values()) == [THREADS] * WORKERS
     merges = [(worker, inputs) for kind, worker, inputs in tasks if kind == "merge"]
@@ -115,7 +115,7 @@ def moving_pays(monkeypatch):
 
 
 def test_chunks_on_one_worker_are_evened_out_only_if_it_pays(client, monkeypatch, request):
-    persisted = X.rechunk((1000, 4)).persist(workers=[min(client.nthreads())], allow_other_workers=False)
+    persisted = X.rechunk((200, 4)).persist(workers=[min(client.nthreads())], allow_other_workers=False)
     wait(persisted)
     with open_rows(as_source(persisted)) as rows:
         monkeypatch.setattr(kept, "_PASS_SECONDS", 1e6)
@@ -133,11 +133,11 @@ def test_workers_that_join_get_work_and_lost_ones_lose_nothing(client, moving_pa
         resize(client, WORKERS)
         measure(rows, CENTERS)
         assert list(tallies_by_worker(client, rows)[0].values()) == [THREADS] * WORKERS
-        for worker in list(client.cluster.workers.values())[:5]:
-            client.sync(worker.close)  # with no warning, so that its rows are not copied first
+        for name in list(client.cluster.workers)[:5]:
+            del client.cluster.worker_spec[name]
+            client.sync(client.cluster.workers.pop(name).close)  # unlike retiring, this copies no rows first
         tallies_by_worker(client, rows)
         assert len(tallies_by_worker(client, rows)[0]) == WORKERS - 5
-    resize(client, 0)
 
 
 @pytest.fixture
@@ -158,12 +158,12 @@ def arrive(centers):
 
 def test_large_centers_arrive_once_on_each_worker(client, arrivals):
     centers = np.random.default_rng(0).normal(size=(4000, 4))
-    with open_rows(as_source(X)) as rows:
+    with finished_tasks(client) as tasks, open_rows(as_source(X)) as rows:
         assert rows.survey
-        with finished_tasks(client) as tasks:
-            assert rows.map_reduce(count_nearest, CenterIndex(centers)) == len(X)
+        assert rows.map_reduce(count_nearest, CenterIndex(centers)) == len(X)
     assert len(arrivals) == WORKERS
-    assert all(worker in inputs for kind, worker, inputs in tasks if kind == "count-nearest")
+    at_home = [worker in inputs for kind, worker, inputs in tasks if kind == "count-nearest"]
+    assert at_home == [True] * WORKERS * THREADS
 
 
 def count_nearest(block, index):
@@ -172,8 +172,8 @@ def count_nearest(block, index):
 
 @pytest.mark.parametrize("kind", ["array", "frame"])
 def test_a_large_model_labels_without_a_copy_for_each_chunk(client, arrivals, kind):
-    model, rows = KMeans.from_centers(values()[:4000]), X[:20_000]
-    expected = model.predict(values()[:20_000])
+    model, rows = KMeans.from_centers(values()[:4000]), X[:5000]
+    expected = model.predict(values()[:5000])
     rows = rows if kind == "array" else dd.from_dask_array(rows)
     labels = model.predict(rows)
     np.testing.assert_array_equal(labels.compute(), expected)
@@ -184,14 +184,12 @@ def test_a_large_model_labels_without_a_copy_for_each_chunk(client, arrivals, ki
 def test_a_table_of_many_parts_gives_the_same_files(client, tmp_path, monkeypatch, format):
     monkeypatch.setattr(formats, "PART_BYTES", 3000)
     monkeypatch.setattr(keeping.Allowance, "of", lambda _: keeping.Allowance())
-    pd.DataFrame(values()[:15_000], columns=list("abcd")).to_parquet(
-        tmp_path / "in.parquet", row_group_size=75
-    )
-    job = {"input": tmp_path / "in.parquet", "n_clusters": 3, "format": format, "report": False}
+    pd.DataFrame(values(), columns=list("abcd")).to_parquet(tmp_path / "in.parquet", row_group_size=64)
+    job = {"input": tmp_path / "in.parquet", "n_clusters": 3, "format": format}
     with finished_tasks(client) as tasks:
         there = run_job(job | {"output": tmp_path / "there"}, client=client)
-    client.close()
-    here = run_job(job | {"output": tmp_path / "here"})
+    with dask.config.set(scheduler="threads"):
+        here = run_job(job | {"output": tmp_path / "here"})
     kinds = Counter(kind for kind, _, _ in tasks)
     assert kinds["label"] == kinds["scan"] == WORKERS * THREADS
     assert kinds["join"] == (WORKERS * THREADS if format == "csv" else 0)
@@ -199,4 +197,4 @@ def test_a_table_of_many_parts_gives_the_same_files(client, tmp_path, monkeypatc
     assert (tmp_path / "there/clusters.csv").read_bytes() == (tmp_path / "here/clusters.csv").read_bytes()
     read = getattr(pd, f"read_{format}")
     pd.testing.assert_frame_equal(*(read(tmp_path / side / f"labels.{format}") for side in ("there", "here")))
-    assert len(read(tmp_path / "there" / f"labels.{format}")) == 15_000
+    assert len(read(tmp_path / "there" / f"labels.{format}")) == len(X)

@@ -179,14 +179,12 @@ class Keeper:
         return Part(self._part.pieces)
 
 
-def compute_keeping(
-    table: Table, pairs: Sequence[Delayed], merge: Callable[[list[T]], T], allowance: Allowance
-) -> T:
+def compute_keeping(table: Table, pairs: Sequence[Delayed], merge: Callable[[list[T]], T]) -> T:
     """Merge the first of each pair. The second is a part, which `table` then reads in place of its own."""
     item, client = delayed(getitem), active_scheduler()[1]
     result = merged([item(pair, 0) for pair in pairs], merge)
-    parts = [item(pair, 1) for pair in pairs] if allowance else []
-    if client is not None and parts:
+    parts = [item(pair, 1) for pair in pairs]
+    if client is not None:
         result, *tasks = client.persist([result, *parts], optimize_graph=False)
         table.kept[:] = [PendingPart(task, part.size) for task, part in zip(tasks, table.parts, strict=True)]
         return cast(T, compute(result)[0])

@@ -20,7 +20,7 @@ from daskcluster.tables.passes.keeping import Allowance, Keeper, compute_keeping
 from daskcluster.tables.passes.sampling import Draw, Drawn
 from daskcluster.tables.passes.text_columns import TextFacts, read_text, text_names, with_columns
 from daskcluster.tables.sources.table import Part, Table
-from daskcluster.tables.tasks import over_parts
+from daskcluster.tables.tasks import over_parts, reduce_parts
 
 
 class Extent(NamedTuple):
@@ -109,10 +109,12 @@ def scan_table(table: Table, questions: Questions) -> TableFacts:
 
 
 def _scan(table: Table, plan: _Plan) -> TableFacts:
-    pairs = over_parts(
-        "scan", ((part, partial(_scan_part, i)) for i, part in enumerate(table.readable)), plan
-    )
-    scan = compute_keeping(table, pairs, _merge, plan.allowance)
+    scan_part = _scan_part if plan.allowance else _facts_of_part
+    calls = [(part, partial(scan_part, i)) for i, part in enumerate(table.readable)]
+    if plan.allowance:
+        scan = compute_keeping(table, over_parts("scan", calls, plan), _merge)
+    else:
+        scan = reduce_parts("scan", calls, _merge, plan)
     if plan.draw and plan.draw.starts == tuple(accumulate((each.rows for each in scan.extents), initial=0)):
         scan.draw = plan.draw
     scan.decisions = table.habits.decide({name: facts.evidence for name, facts in scan.text.items()})
@@ -121,7 +123,11 @@ def _scan(table: Table, plan: _Plan) -> TableFacts:
     return scan
 
 
-def _scan_part(number: int, part: Part, plan: _Plan) -> tuple[TableFacts, Part | None]:
+def _facts_of_part(number: int, part: Part, plan: _Plan) -> TableFacts:
+    return _scan_part(number, part, plan)[0]
+
+
+def _scan_part(number: int, part: Part, plan: _Plan) -> tuple[TableFacts, Part]:
     scan, questions, keeper = TableFacts(), plan.questions, Keeper(part, plan.allowance)
     wanted = frozenset(questions.columns)
     for batch in part.read(plan.schema, scan.skipped):
@@ -138,7 +144,7 @@ def _scan_part(number: int, part: Part, plan: _Plan) -> tuple[TableFacts, Part |
         keeper.add(batch, {name: text.parsed[name] for name in questions.read if name in text.parsed})
     with_gaps = frozenset(name for name, each in scan.profiles.items() if each.missing or each.no_category)
     scan.extents = [Extent(scan.rows, with_gaps)]
-    return scan, keeper.kept(scan.skipped) if plan.allowance else None
+    return scan, keeper.kept(scan.skipped)
 
 
 def _extend(scan: TableFacts, other: TableFacts) -> None:
