@@ -129,13 +129,20 @@ class OnGraph:
                 inputs = function, weights, DataNode(None, args), *map(TaskRef, keys)
                 graph[name, number] = Task((name, number), apply, *inputs)
             applied: list[Key] = [(name, number) for number in range(len(wave))]
-            # All pieces are cut first, or a worker that is busy with a long task would keep the others waiting.
+            # Pieces are cut first, or a worker that is busy with a long task would keep others waiting.
             cutting = graph.keys() - blocks.keys() - set(applied)
             workers = dict(zip(applied, cycle(_in_turn(self._threads())), strict=False))
             results += self._compute(graph, applied, workers, cutting)
         return results
 
-    def _submit(self, graph: Graph, keys: list[Key], workers: Mapping[Key, str], wait: bool, first: Set[Key] = frozenset()) -> list[Any]:
+    def _submit(
+        self,
+        graph: Graph,
+        keys: list[Key],
+        workers: Mapping[Key, str],
+        wait: bool,
+        first: Set[Key] = frozenset(),
+    ) -> list[Any]:
         """The keys' values or, on a cluster and with no `wait`, their futures."""
         if self._client is None:
             return list(self._get(graph, keys))
@@ -144,7 +151,9 @@ class OnGraph:
             warnings.filterwarnings("ignore", "Sending large graph")
             return list(self._client.get(self._plan.with_annotations(graph, workers, first), keys, sync=wait))
 
-    def _compute(self, graph: Graph, keys: list[Key], workers: Mapping[Key, str], first: Set[Key] = frozenset()) -> list[Any]:
+    def _compute(
+        self, graph: Graph, keys: list[Key], workers: Mapping[Key, str], first: Set[Key] = frozenset()
+    ) -> list[Any]:
         if self._client is None or on_a_worker():  # there `get` frees the task's thread while it waits
             return self._submit(graph, keys, workers, wait=True, first=first)
         # The client delays a message by up to 10 ms after another, so the last round is released second.

@@ -154,7 +154,9 @@ class TaskPlan:
             if not isinstance(self._graph.get(key), TaskRef | None)
         }
 
-    def with_annotations(self, graph: Graph, workers: Mapping[Key, str], first: Set[Key]) -> Graph | HighLevelGraph:
+    def with_annotations(
+        self, graph: Graph, workers: Mapping[Key, str], first: Set[Key]
+    ) -> Graph | HighLevelGraph:
         """The graph with the input's `dask.annotate` restored, which only a layered graph can carry.
 
         The tasks in `workers` run there, unless that worker is lost or another would finish them sooner.

@@ -65,11 +65,11 @@ def finished_tasks(client):
                 inputs = [places.get(each.key) for each in scheduler.tasks[key].dependencies]
                 tasks.append((key_split(key), worker, inputs))
 
-    scheduler.add_plugin(Recorder(), name="recorder")
+    scheduler.add_plugin(Recorder(), name=(name := str(id(tasks))))
     try:
         yield tasks
     finally:
-        scheduler.remove_plugin("recorder")
+        scheduler.remove_plugin(name)
 
 
 def tallies_by_worker(client, rows):
