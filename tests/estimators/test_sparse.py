@@ -343,7 +343,8 @@ def test_hashed_rows_on_a_cluster(client):
 def test_a_pickle_leaves_out_the_zeros_of_centers():
     X = uneven(n_terms=50_000)
     model = KMeans(20, random_state=0).fit(X)
-    assert len(pickled := pickle.dumps(model)) < model.cluster_centers_.nbytes / 100
+    pickled = pickle.dumps(model)
+    assert len(pickled) < model.cluster_centers_.nbytes / 100
     np.testing.assert_array_equal(pickle.loads(pickled).cluster_centers_, model.cluster_centers_)
     np.testing.assert_array_equal(pickle.loads(pickled).predict(X), model.labels_)
 

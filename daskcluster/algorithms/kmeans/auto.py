@@ -70,7 +70,11 @@ def auto(rows: Rows, run: Run) -> Fit:
         return Fit(model, history[-1].error, sizes, weights, 1, True, history, measured=False)
     if settled or not rounds_left:
         return as_fit(
-            rows, *measure_filled(rows, centers, settings.empty), steps, len(steps[1:]) + swept, bool(settled)
+            rows,
+            *measure_filled(rows, centers, settings.empty, means=False),
+            steps,
+            len(steps[1:]) + swept,
+            bool(settled),
         )
     rest = replace(settings, tol=tol, max_iter=rounds_left)
     return lloyd(rows, centers, replace(run, settings=rest), steps)

@@ -17,7 +17,7 @@ from daskcluster.algorithms.settings import Deadline, require_room
 from daskcluster.engine.rows import Rows
 
 _ALGORITHMS = {
-    "auto": lambda rows, run: (_sparse_auto if rows.is_sparse else auto)(rows, run),
+    "auto": auto,
     "lloyd": lambda rows, run: lloyd(rows, seed_centers(rows, run), run),
     "macqueen": macqueen,
     "hartigan-wong": hartigan_wong,
@@ -37,12 +37,6 @@ def fit_kmeans(rows: Rows, settings: KMeansSettings, monitor: Monitor = SILENT) 
     if (found := best.model.n_clusters) < settings.n_clusters and settings.empty == "relocate":
         return replace(best, notes=[too_few_rows(found, settings.n_clusters)])
     return best
-
-
-def _sparse_auto(rows: Rows, run: Run) -> Fit:
-    from daskcluster.algorithms.kmeans.sparse_auto import sparse_auto  # imports SciPy
-
-    return sparse_auto(rows, run)
 
 
 def _n_restarts(settings: KMeansSettings) -> int:

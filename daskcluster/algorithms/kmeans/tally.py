@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
@@ -14,6 +15,9 @@ from daskcluster.engine.geometry import Geometry
 from daskcluster.engine.rows import Rows
 from daskcluster.kernels.sums import Sums, bins_of, total_of
 from daskcluster.wording import counted
+
+if TYPE_CHECKING:
+    from daskcluster.engine.blocks.sparse import SparseBlock
 
 _SMALL_CACHE_BYTES = 2**21
 _ERROR_ROUNDING, _CENTER_ROUNDING = 1e-10, 2.0**-44  # relative
@@ -107,11 +111,17 @@ def pick_farthest(block: Block, centers: np.ndarray, labels: np.ndarray, count: 
     return pick(block, np.where(squares > rounding[labels], -squares, 0), count, below=0)
 
 
-def measure_filled(rows: Rows, centers: np.ndarray, empty: EmptyPolicy) -> tuple[np.ndarray, Sums]:
-    """`measure`, once centers without rows are moved to the farthest rows, or dropped."""
+def measure_filled(
+    rows: Rows, centers: np.ndarray, empty: EmptyPolicy, means: bool = True
+) -> tuple[np.ndarray, Sums]:
+    """`measure`, once centers without rows are moved to the farthest rows, or dropped.
+
+    Without `means`, the sums need only give the sizes, weights and error, which for sparse rows is faster.
+    """
+    one_pass = _measure_figures if rows.is_sparse and not means else measure
     if rows.geometry.unit_length:  # centers that differ by rounding alone must not share out a cluster
         centers = centers[rows.geometry.first_equal(centers)]
-    sums = measure(rows, centers)
+    sums = one_pass(rows, centers)
     while len(empties := np.flatnonzero(sums.weights == 0)):
         far_rows = farthest(rows, centers, len(empties)) if empty == "relocate" else None
         if far_rows:
@@ -119,8 +129,17 @@ def measure_filled(rows: Rows, centers: np.ndarray, empty: EmptyPolicy) -> tuple
             centers[empties[: len(far_rows)]] = far_rows.points()
         else:
             centers = np.delete(centers, empties, axis=0)
-        sums = measure(rows, centers)
+        sums = one_pass(rows, centers)
     return centers, sums
+
+
+def _measure_figures(rows: Rows, centers: np.ndarray) -> Sums:
+    return rows.map_reduce(_figures, index_for(rows, centers), rows.grid)
+
+
+def _figures(block: Block, index: CenterIndex, grid: np.ndarray) -> Sums:
+    with assigned(block, index, grid) as assignment:
+        return cast("SparseBlock", block).figures(assignment.labels, index, grid)
 
 
 def as_fit(
