@@ -51,7 +51,7 @@ def _rank_sparse(model: Model, values: np.ndarray, labels: np.ndarray, out: np.n
 def _rank_dense(model: Model, values: np.ndarray, out: np.ndarray) -> None:
     block, n, rows = as_block(values, None, model.geometry), out.shape[1] // 2, np.arange(len(out))
     assert isinstance(block, DenseBlock)
-    sieve = sieve_if_faster(lambda: model.index.sieve, block.data, rows, model.n_clusters, n)
+    sieve = sieve_if_faster(lambda: model.index.sieve, block.data, rows, model.n_clusters, n, fewest_rows=1)
     sieve = sieve or Sieve.of(model.centers, in_bytes=False)
     for some in np.array_split(rows, len(rows) // _SLAB_ROWS + 1):
         labels, squares = sieve.nearest(block.data, some, n)

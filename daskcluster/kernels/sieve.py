@@ -83,9 +83,11 @@ class Sieve(NamedTuple):
         return best, measured
 
 
-def sieve_if_faster(make: Callable[[], Sieve], data: Data, rows: np.ndarray, k: int, n: int) -> Sieve | None:
+def sieve_if_faster(
+    make: Callable[[], Sieve], data: Data, rows: np.ndarray, k: int, n: int, fewest_rows: int = _FEWEST_ROWS
+) -> Sieve | None:
     """The sieve in bytes, where it would find the n nearest of k centers sooner than finer numbers."""
-    enough = len(rows) >= _FEWEST_ROWS and k >= _FEWEST_CENTERS and data.values.shape[1] >= FEWEST_BYTES
+    enough = len(rows) >= fewest_rows and k >= _FEWEST_CENTERS and data.values.shape[1] >= FEWEST_BYTES
     return make() if BYTES_PAY and enough and make().pays(data, rows, n) else None
 
 

@@ -56,13 +56,12 @@ def test_bytes_are_declined_where_they_rule_out_little(blobs):
 
 @pytest.mark.parametrize("metric", ["euclidean", "cosine"])
 def test_lloyd_and_predict_give_the_same_with_the_sieve_as_without(blobs, metric, monkeypatch):
-    X = blobs(2500, 40, spread=1)
+    X = blobs(9000, 32, 200)
     X[7] = 0
 
     def results(in_bytes):
         monkeypatch.setattr(sieve, "BYTES_PAY", in_bytes)
-        monkeypatch.setattr(sieve, "_FEWEST_ROWS", 1)
-        model = KMeans(520, algorithm="lloyd", init=X[8:528], metric=metric, tol=0).fit(X)
+        model = KMeans(520, algorithm="lloyd", init=X[8:528], metric=metric, max_iter=6).fit(X)
         return model.cluster_centers_, model.labels_, model.predict(X), *model.nearest(X, 3)
 
     np.testing.assert_equal(results(True), results(False))
