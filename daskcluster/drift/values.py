@@ -4,6 +4,7 @@ Among many features, such a change moves no cluster far enough to show in its re
 """
 
 from collections.abc import Iterator
+from itertools import groupby
 from math import sqrt
 from statistics import NormalDist
 from typing import NamedTuple
@@ -12,7 +13,7 @@ import numpy as np
 
 from daskcluster.drift.regions import FALSE_ALARMS, MOVEMENT, differ
 from daskcluster.profiles.digest import Picks
-from daskcluster.profiles.matrices import exceeds, to_dense
+from daskcluster.profiles.matrices import Matrix, exceeds, to_dense
 from daskcluster.profiles.space import Space
 from daskcluster.wording import number
 
@@ -21,6 +22,7 @@ _RARE = 0.005  # a smaller share is not stored, and stands for any that is small
 _TAIL = 0.01  # of the rows lie beyond each end of a number's usual range
 _MOST_CELLS = 200_000  # of the sample that are read for the numbers' ranges
 _FEWEST_RANGE_ROWS = 2000
+_UNKNOWN = ""  # stands for every category that a model lacks; an empty cell is no category
 _WHOLE = 1e-3  # a value farther from a whole number is a filled gap
 
 
@@ -82,6 +84,7 @@ def _share_pairs(then: Values, sample: Picks, space: Space) -> Iterator[_Pair]:
             continue
         for value in {*shares, *before}:
             subject = f"{column!r} {'has' if kinds[column] == 'term' else 'is'} {value!r}"
+            subject = f"{column!r} has none of the model's categories" if value == _UNKNOWN else subject
             yield _Pair(subject, before.get(value, 0), shares.get(value, 0), then.rows, rows)
 
 
@@ -107,6 +110,8 @@ def _shares(sample: Picks, space: Space) -> dict[str, dict[str, float]]:
         found = weights @ exceeds(values, least)
         for feature, share in zip(marks[found >= _RARE], found[found >= _RARE].tolist(), strict=True):
             shares[space.columns[feature]][space.value_of(feature)] = round(share, 6)
+        for column, share in _unknown_shares(values, weights, space.only(marks)):
+            shares[column][_UNKNOWN] = round(share, 6)
     for feature in np.flatnonzero(space.of_kind("ordinal")).tolist():
         ranks = to_dense(space.only([feature]).to_input(sample.cells[:, [feature]]))[:, 0]
         shares[space.columns[feature]] = {
@@ -115,6 +120,13 @@ def _shares(sample: Picks, space: Space) -> dict[str, dict[str, float]]:
             if (share := float(weights @ (abs(ranks - rank) < _WHOLE))) >= _RARE
         }
     return shares
+
+
+def _unknown_shares(values: Matrix, weights: np.ndarray, space: Space) -> Iterator[tuple[str, float]]:
+    """Of the rows whose category has no feature, as where an earlier model labels them."""
+    for column, run in groupby(np.flatnonzero(space.of_kind("category")).tolist(), space.columns.__getitem__):
+        if (share := float(weights @ (values[:, list(run)].sum(axis=1) < _WHOLE))) >= _RARE:
+            yield column, share
 
 
 def _numbers(sample: Picks, space: Space) -> tuple[list[str], np.ndarray, np.ndarray]:

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from daskcluster import fit_table
+from daskcluster import fit_table, run_job
 
 OPTIONS = {"ordinal": ["size=S<M<L<XL"], "include": ["plan", "late"]}
 
@@ -45,6 +45,14 @@ def test_rows_that_move_to_a_new_or_rare_value_are_drift(monday, column, value, 
     drift = fit_table(tuesday, previous=monday).summary["drift"]
     assert drift["detected"]
     assert words in drift["verdict"]
+
+
+def test_a_category_that_the_model_lacks_is_drift_in_a_prediction(monday, tmp_path):
+    tuesday = customers(1)
+    tuesday.loc[:259, "plan"] = "e"
+    tuesday.to_parquet(path := tmp_path / "tuesday.parquet")
+    verdict = run_job({"input": path, "model": monday, "output": tmp_path / "out"})["drift"]["verdict"]
+    assert "'plan' has none of the model's categories in 13% of the rows" in verdict
 
 
 def test_a_few_such_rows_are_not(monday):
