@@ -18,7 +18,7 @@ from daskcluster.sql.dialects import Dialect
 from daskcluster.storage.model_file import pack, require, unpacked
 from daskcluster.tables.cells.notation import Notation
 from daskcluster.tables.features.encoding import Features
-from daskcluster.tables.features.kinds import Category, Coordinates, Ordinal
+from daskcluster.tables.features.kinds import Coordinates, Ordinal
 from daskcluster.tables.labels.labelling import NO_CLUSTER
 from daskcluster.tables.passes.chunks import transform
 from daskcluster.tables.passes.lazy_notations import lazy_notations
@@ -48,12 +48,11 @@ def space_of(features: Features, metric: str) -> Space:
         np.concatenate([np.add(feature.center, float(feature.origin)) for feature in used]),
         np.concatenate([feature.divisors for feature in used]),
         metric,
-        frozenset(name for feature in used if isinstance(feature, Category) for name in feature.names),
-        tuple(columns),
-        tuple(kinds),
-        {feature.column: feature.levels for feature in used if isinstance(feature, Ordinal)},
-        tuple(curves),
-        features.sparse,
+        columns=tuple(columns),
+        kinds=tuple(kinds),
+        levels={feature.column: feature.levels for feature in used if isinstance(feature, Ordinal)},
+        curves=tuple(curves),
+        sparse=features.sparse,
     )
 
 

@@ -237,8 +237,8 @@ def test_one_hot_chunks_are_bounded_by_their_own_size(missing, save, load, small
 
 
 def test_too_many_categories(save, load):
-    with pytest.raises(InputError, match="more than 500 different values"):
-        load(save({"t": [f"t{i}" for i in range(600)], "x": 1}), columns=["t"])
+    with pytest.raises(InputError, match="more than 100,000 different values"):
+        load(save({"t": [f"t{i}" for i in range(100_001)], "x": 1}), columns=["t"])
 
 
 def test_stored_features_treat_raw_rows_alike(people, save, load):
