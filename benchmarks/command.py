@@ -52,6 +52,7 @@ frame["distance"] = np.linalg.norm(X - model.cluster_centers_[model.labels_], ax
 frame.to_{output}("sklearn.{output}", index=False)
 """
 _STANDARDIZED = "((pl.all() - pl.all().mean()) / pl.all().std(ddof=0)).cast(pl.Float32)"
+_STANDARD = ("--scale", "standard")
 _WARM_UP_PART = 20  # each side first runs on a file of one row in so many
 _MOST_SKLEARN_ROWS = 10**7  # beyond it, that script takes minutes
 
@@ -76,7 +77,7 @@ def _array_format(save: Callable[[str, np.ndarray], object], load: str) -> Forma
         f"X = {load}\nframe = pl.DataFrame(height=len(X))\nX -= X.mean(axis=0)\nX /= X.std(axis=0)",
         f"X, frame = {load}, pd.DataFrame()",
         "parquet",
-        ("--scale", "standard"),
+        _STANDARD,
     )
 
 
@@ -154,6 +155,8 @@ def _error(X: np.ndarray, path: str) -> float:
 def _compare(table: Table, suffix: str, name: str, X: np.ndarray, k: int) -> list[float]:
     """Adds a row, and returns each script's time over ours."""
     make, with_polars, with_pandas, output, options = _FORMATS[suffix]
+    if name != "mixture":  # the default would compress long tails, and so minimize another error
+        options = _STANDARD
     path, small = f"rows.{suffix}", f"small.{suffix}"
     make(X, path)
     make(X[: max(200, len(X) // _WARM_UP_PART)], small)
