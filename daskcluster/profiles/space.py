@@ -35,16 +35,14 @@ class Curve(Protocol):
 class Space:
     """Named features, where `input = scaled * scale + offset`, but for the `curves`, which decode that.
 
-    `indicators` names the features that are 1 for one value of a text column and 0 for the others. The
-    methods that convert rows keep sparse ones sparse.
+    The methods that convert rows keep sparse ones sparse.
     """
 
     names: tuple[str, ...]
     offset: np.ndarray
     scale: np.ndarray
     metric: str = "euclidean"
-    indicators: frozenset[str] = frozenset()
-    # Per feature, its column of the input and its kind. By default, each is a column of its own.
+    # Per feature, its column of the input and its kind. By default, each is a column of numbers.
     columns: tuple[str, ...] = ()
     kinds: tuple[Kind, ...] = ()
     levels: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # an ordinal's words for 1, 2, 3...
@@ -53,9 +51,7 @@ class Space:
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "columns", self.columns or self.names)
-        if not self.kinds:
-            kinds = tuple("category" if name in self.indicators else "number" for name in self.names)
-            object.__setattr__(self, "kinds", kinds)
+        object.__setattr__(self, "kinds", self.kinds or ("number",) * len(self.names))
 
     @cached_property
     def _kind_numbers(self) -> np.ndarray:

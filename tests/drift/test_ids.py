@@ -82,7 +82,10 @@ def test_results_without_a_common_feature_are_refused():
 
 def test_a_warm_start_is_in_todays_scaling_and_features():
     today = Space(
-        ("y", "z", "kind=new"), np.array([5, 7, 0.5]), np.array([5, 2, 0.5]), indicators={"kind=new"}
+        ("y", "z", "kind=new"),
+        np.array([5, 7, 0.5]),
+        np.array([5, 2, 0.5]),
+        kinds=("number", "number", "category"),
     )
     start = starting_centers(profile_of(CORNERS[1:3], [0, 1]), today)
     np.testing.assert_allclose(start, [[-1, 0, -1], [1, 0, -1]], atol=1e-12)

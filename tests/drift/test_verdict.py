@@ -47,11 +47,12 @@ def label(rows, space, centers, weights=None, stretch=None):
     )
 
 
-def fit(rows, k, previous=None, *, names=None, metric="euclidean", weights=None, n_init=3, indicators=()):
+def fit(rows, k, previous=None, *, names=None, metric="euclidean", weights=None, n_init=3):
     """One day of a job, with the profile passed through JSON as a stored one is."""
     names = names or tuple(map(str, range(rows.shape[1])))
     scale = np.where(rows.std(axis=0) > 0, rows.std(axis=0), 1)
-    space = Space(names, rows.mean(axis=0), scale, metric, frozenset(indicators))
+    kinds = tuple("category" if "=" in name else "number" for name in names)
+    space = Space(names, rows.mean(axis=0), scale, metric, kinds=kinds)
     centers = (
         KMeans(k, n_init=n_init, max_iter=30, random_state=0).fit(space.to_points(rows)).cluster_centers_
     )
@@ -196,7 +197,7 @@ def test_under_cosine_a_turn_is_drift_and_a_stretch_is_not():
 def test_a_lost_column_is_drift_but_an_absent_rare_category_or_an_added_column_is_not():
     rng = np.random.default_rng(0)
     rows = np.column_stack([draw(rng, 2000), np.arange(2000) == 0])
-    first = fit(rows, 4, names=("a", "b", "c", "kind=rare"), indicators=["kind=rare"])
+    first = fit(rows, 4, names=("a", "b", "c", "kind=rare"))
     assert not fit(draw(rng, 2000), 4, first, names=("a", "b", "c")).drift["detected"]
     assert not fit(rows, 4, first, names=("a", "b", "c", "extra")).drift["detected"]
     drift = fit(draw(rng, 2000)[:, :2], 4, first, names=("a", "b")).drift

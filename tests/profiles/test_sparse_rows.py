@@ -19,7 +19,7 @@ from daskcluster.profiles.space import Space
 from daskcluster.profiles.traits import Contrast, describe
 
 NAMES = ("age", *(f"town={number}" for number in range(8)))
-SPACE = Space(NAMES, np.eye(9)[0] * 40, np.arange(1.0, 10), indicators=frozenset(NAMES[1:]))
+SPACE = Space(NAMES, np.eye(9)[0] * 40, np.arange(1.0, 10), kinds=("number", *["category"] * 8))
 
 
 def rows_of(seed):
@@ -65,7 +65,8 @@ def test_sparse_rows_are_described_as_dense_ones(seed, cuts):
 @pytest.mark.parametrize(("today", "before"), [(True, True), (True, False), (False, True)])
 def test_rows_reach_another_space_alike_in_either_form(metric, today, before):
     names = ("town=3", "height", "age", "town=9")
-    other = Space(names, np.array([0, 170, 35, 0.0]), np.full(4, 2.0), metric, frozenset(names[::3]))
+    kinds = ("category", "number", "number", "category")
+    other = Space(names, np.array([0, 170, 35, 0.0]), np.full(4, 2.0), metric, kinds=kinds)
     values = rows_of(0)
     expected = other.to_points(other.adopt(SPACE.to_input(values), SPACE))
     space, other = replace(SPACE, sparse=today), replace(other, sparse=before)

@@ -27,7 +27,7 @@ def test_words_name_the_strongest_features_and_skip_a_constant():
 def test_categories_are_told_as_shares():
     labels = np.repeat([0, 1], 10)
     digest = digest_of((np.arange(20) < 9)[:, None] * 1.0, labels)
-    space = Space(("plan=gold",), np.zeros(1), np.ones(1), indicators=frozenset({"plan=gold"}))
+    space = Space(("plan=gold",), np.zeros(1), np.ones(1), kinds=("category",))
     assert phrases(digest, space) == ["mostly plan=gold", "rarely plan=gold"]
     (trait,) = Contrast.of(digest, space).traits(0)
     assert (trait.value, trait.overall) == ("90%", "45%")
