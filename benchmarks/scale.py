@@ -1,4 +1,4 @@
-"""Larger than memory: the command on up to 100 million rows. Needs 20 GB free in the temporary folder."""
+"""Larger than memory: the command on up to 100 million rows. Needs 15 GB free in the temporary folder."""
 
 import contextlib
 import os
@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
@@ -14,12 +15,11 @@ import numpy as np
 import psutil
 import pyarrow as pa
 import pyarrow.parquet as pq
-from distributed import get_task_stream
 
 import daskcluster
 from benchmarks.cluster import fit_only, persisted
 from benchmarks.command import COMMAND
-from benchmarks.datasets import describe, mixture
+from benchmarks.datasets import QUICK, describe, mixture, shrunk
 from benchmarks.harness import Table, local_cluster, timed
 
 SMALL_CLUSTER = ["--workers", "2", "--memory-limit", "1GB"]
@@ -31,13 +31,15 @@ def _part(n_rows: int, n_features: int, number: int) -> pa.Table:
     return pa.table({f"x{column}": values for column, values in enumerate(X.T.copy())})
 
 
-def _write(folder: str, n_files: int, n_rows: int, n_features: int = 16) -> str:
+def _write(folder: str, n_files: int, n_rows: int, n_features: int = 16) -> list[Path]:
+    def write(number: int) -> Path:
+        path = Path(folder, f"{number:04}.parquet")
+        pq.write_table(_part(n_rows, n_features, number), path, use_dictionary=False)
+        return path
+
     os.mkdir(folder)
-    for number in range(n_files):
-        pq.write_table(
-            _part(n_rows, n_features, number), f"{folder}/{number:04}.parquet", use_dictionary=False
-        )
-    return folder
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        return list(pool.map(write, range(shrunk(n_files, 2))))
 
 
 def _fit(table: Table, title: str, inputs: list[Path], *options: str) -> float:
@@ -64,44 +66,19 @@ def _fit(table: Table, title: str, inputs: list[Path], *options: str) -> float:
     return passes
 
 
-def _files(folder: str) -> list[Path]:
-    return sorted(Path(folder).iterdir())
-
-
 def _out_of_core(table: Table) -> None:
-    files = _files(_write("large", 100, 1_000_000))
     fit = partial(_fit, table)
+    files = _write("large", 100, 1_000_000)
     fit("1M x 16, k=32", files[:1], "-k", "32", *SMALL_CLUSTER)
     fit("10M x 16, k=32", files[:10], "-k", "32", *SMALL_CLUSTER)
-    readings = fit("100M x 16, k=32", files, "-k", "32", *SMALL_CLUSTER)
-    assert readings < MOST_READINGS + 0.5, "the default fit has gained a reading"
-    fit("the same, with no workers", files, "-k", "32")
-    for algorithm in (
-        "lloyd --max-iter 3",
-        "macqueen",
-        "hartigan-wong --max-iter 2",
-        "agglomerative",
-        "balanced",
-    ):
-        fit(
-            f"100M x 16, k=32, {algorithm}",
-            files,
-            "-k",
-            "32",
-            "--algorithm",
-            *algorithm.split(),
-            *SMALL_CLUSTER,
-        )
-    fit("100M x 16, k=2..12", files, *SMALL_CLUSTER)
-    with pq.ParquetWriter("one.parquet", pq.read_schema(files[0]), use_dictionary=False) as writer:
-        for file in files[:79]:
-            writer.write_table(pq.read_table(file))
-    shutil.rmtree("large")
-    fit("one file of 5 GB, k=32", [Path("one.parquet")], "-k", "32", *SMALL_CLUSTER)
-    os.remove("one.parquet")
-    fit("5000 files of 2000 x 16, k=32", _files(_write("many", 5000, 2000)), "-k", "32", *SMALL_CLUSTER)
-    fit("100k x 2000, k=32", _files(_write("wide", 20, 5000, 2000)), "-k", "32", *SMALL_CLUSTER)
-    fit("1M x 16, k=10,000", _files(_write("fine", 1, 1_000_000)), "-k", "10000", *SMALL_CLUSTER)
+    for title, options in [("100M x 16, k=32", SMALL_CLUSTER), ("the same, with no workers", [])]:
+        readings = fit(title, files, "-k", "32", *options)
+        assert QUICK or readings < MOST_READINGS + 0.5, "the default fit has gained a reading"
+    for algorithm in ("lloyd --max-iter 3", "agglomerative"):
+        options = ["-k", "32", "--algorithm", *algorithm.split(), *SMALL_CLUSTER]
+        fit(f"20M x 16, k=32, {algorithm}", files[:20], *options)
+    fit("2,000 files of 2,000 x 16, k=32", _write("many", 2000, 2000), "-k", "32", *SMALL_CLUSTER)
+    fit("50k x 2,000, k=32", _write("wide", 10, 5000, 2000), "-k", "32", *SMALL_CLUSTER)
 
 
 def _two_workers_against_one() -> None:
@@ -109,28 +86,18 @@ def _two_workers_against_one() -> None:
     table = Table(
         "10 rounds of Lloyd on rows shared equally: seconds", ["data", "one worker", "two", "ratio"]
     )
-    for n, d, k in [(500_000, 64, 512), (1_000_000, 128, 1024)]:
-        X, seconds = mixture(n, d, 256), []
-        model = daskcluster.KMeans(k, algorithm="lloyd", init=X[:k], max_iter=10, tol=0)
-        for n_workers in (1, 2):
-            with local_cluster(n_workers) as client:
+    cases = [(mixture(500_000, 64, 256), 512), (mixture(500_000, 128, 256), 1024)]
+    seconds: list[list[float]] = [[] for _ in cases]
+    for n_workers in (1, 2):
+        with local_cluster(n_workers) as client:
+            for (X, k), times in zip(cases, seconds, strict=True):
+                model = daskcluster.KMeans(k, algorithm="lloyd", init=X[:k], max_iter=10, tol=0)
                 homes = zip(np.split(X, n_workers), client.nthreads(), strict=True)
-                shares = [persisted(share, 4, workers=[worker]) for share, worker in homes]
-                seconds.append(timed(partial(fit_only, model, da.concatenate(shares)), budget=10)[0])
-        table.row(describe(X, k), *seconds, seconds[0] / seconds[1])
-
-
-def _cost_of_a_round() -> None:
-    table = Table("One round of Lloyd on two workers", ["data", "chunks", "tasks", "kB returned by each"])
-    with local_cluster():
-        for d, k, n_chunks in [(16, 32, 8), (16, 32, 512), (64, 1024, 8)]:
-            X = mixture(400_000, d, 32)
-            rows = persisted(X, n_chunks)
-            with get_task_stream() as stream:
-                fit_only(daskcluster.KMeans(k, algorithm="lloyd", init=X[:k], max_iter=4, tol=0), rows)
-            tallies = [task for task in stream.data if task["key"][0].startswith("tally")]
-            n_rounds = len({task["key"][0] for task in tallies})
-            table.row(describe(X, k), n_chunks, len(tallies) / n_rounds, tallies[-1]["nbytes"] / 1000)
+                rows = da.concatenate([persisted(share, 4, workers=[worker]) for share, worker in homes])
+                warm_up = partial(fit_only, model, rows[:: len(X) // (4 * k)])
+                times.append(timed(partial(fit_only, model, rows), warm_up, budget=3)[0])
+    for (X, k), (one, two) in zip(cases, seconds, strict=True):
+        table.row(describe(X, k), one, two, one / two)
 
 
 def main() -> None:
@@ -146,4 +113,3 @@ def main() -> None:
         table = Table("daskcluster fit on two workers of 1 GB each", columns)
         _out_of_core(table)
     _two_workers_against_one()
-    _cost_of_a_round()

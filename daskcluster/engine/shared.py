@@ -35,11 +35,11 @@ class built_once(cached_property[T]):
 
 class _Pickled(NamedTuple):
     header: bytes
-    buffers: list[np.ndarray]  # the arrays' own memory, not copies
+    buffers: list[np.ndarray | bytearray]  # the memory of the value's arrays
 
     @property
     def nbytes(self) -> int:
-        return len(self.header) + sum(buffer.nbytes for buffer in self.buffers)
+        return len(self.header) + sum(map(len, self.buffers))
 
 
 class Shared(Generic[T]):
@@ -61,7 +61,7 @@ class Shared(Generic[T]):
 
         buffers: list[pickle.PickleBuffer] = []
         header = dumps(self.value, buffer_callback=buffers.append)
-        return _Pickled(header, [np.frombuffer(buffer.raw(), np.uint8) for buffer in buffers])
+        return _Pickled(header, [_as_buffer(buffer.raw()) for buffer in buffers])
 
     @property
     def nbytes(self) -> int:
@@ -87,6 +87,11 @@ def as_node(value: object) -> Delayed:
 def sent_once(value: T) -> T | Delayed:
     """A value as an argument for each chunk of a collection: a node, if it is large and there are workers."""
     return as_node(value) if active_scheduler()[1] and Shared(value).nbytes > _INLINE_BYTES else value
+
+
+def _as_buffer(memory: memoryview) -> np.ndarray | bytearray:
+    """Dask sends an array with no copy, but at a cost for each; so small ones go as bytes."""
+    return np.frombuffer(memory, np.uint8) if len(memory) > _INLINE_BYTES else bytearray(memory)
 
 
 def _unopened(pickled: _Pickled) -> Shared[Any]:

@@ -20,6 +20,7 @@ from daskcluster.engine.dealing import Share
 from daskcluster.engine.geometry import Geometry
 from daskcluster.engine.inputs.source import Source
 from daskcluster.engine.scheduling import user_places, workers_of
+from daskcluster.engine.shared import Shared
 from daskcluster.engine.subgraphs import Graph, Subgraph, are_independent, count_users, subgraphs
 
 if TYPE_CHECKING:
@@ -64,6 +65,7 @@ class TaskPlan:
         self._keys = [chunk.key for chunk in source.chunks]
         self._form = (source.n_features, np.dtype(source.dtype), geometry, width)
         self._batch_rows = batch_rows
+        self._loaders: dict[tuple[int, ...], Shared[Loader]] = {}  # pickled once for all passes
         self._id = uuid4().hex
         self._serial = count()
         self.lengths = np.array(lengths, dtype=np.int64)
@@ -116,10 +118,10 @@ class TaskPlan:
     ) -> tuple[Graph, list[Key]]:
         """A graph with a task `function(blocks, *args)` for each group of chunks, and those tasks' keys."""
         name, loaders = self.name(verb), [self._loader(group) for group in groups]
-        inputs = {key for loader in loaders for key in loader.inputs}
+        inputs = {key for loader in loaders for key in loader.value.inputs}
         graph, _ = cull(self._graph, list(inputs & self._graph.keys()))
         for i, loader in enumerate(loaders):
-            refs = map(TaskRef, loader.inputs)
+            refs = map(TaskRef, loader.value.inputs)
             # Dask gives a "data producer" to the least busy worker, wherever its small inputs are.
             graph[name, i] = Task(
                 (name, i), _on_blocks, function, loader, *refs, *args, _data_producer=self.reads_in_tasks
@@ -130,7 +132,9 @@ class TaskPlan:
         """A graph that makes a list of blocks of each group, and those lists' keys."""
         return self.tasks("block", list, groups)
 
-    def _loader(self, group: list[int]) -> Loader:
+    def _loader(self, group: list[int]) -> Shared[Loader]:
+        if known := self._loaders.get(tuple(group)):
+            return known
         batches = [
             _Batch(
                 {key: task for chunk in chunks for key, task in self._subgraphs[chunk].tasks.items()},
@@ -142,7 +146,7 @@ class TaskPlan:
             for chunks in self.batches(group)
         ]
         inputs = dict.fromkeys(key for batch in batches for key in batch.inputs)
-        return Loader(batches, list(inputs), self._form)
+        return self._loaders.setdefault(tuple(group), Shared(Loader(batches, list(inputs), self._form)))
 
     def destinations(self, shares: Sequence[Share]) -> dict[Key, str]:
         """The worker for the rows that travel in the graph."""
@@ -178,7 +182,8 @@ class TaskPlan:
         return HighLevelGraph(layers, {name: set() for name in layers})
 
 
-def _on_blocks(function: Callable[..., object], loader: Loader, *values: object) -> object:
+def _on_blocks(function: Callable[..., object], packed: Shared[Loader], *values: object) -> object:
+    loader = packed.value
     return function(loader.blocks(values[: len(loader.inputs)]), *values[len(loader.inputs) :])
 
 

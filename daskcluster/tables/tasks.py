@@ -19,7 +19,7 @@ from daskcluster.engine.reduction import (
     merge_subtotals,
 )
 from daskcluster.engine.scheduling import active_scheduler, compute, user_places, workers_of
-from daskcluster.engine.shared import as_node
+from daskcluster.engine.shared import Shared, as_node
 
 T = TypeVar("T")
 PartCall = tuple[Any, Callable[..., Any]]  # a table's part, and what to call on it
@@ -53,7 +53,7 @@ def reduce_parts(name: str, calls: Iterable[PartCall], merge: Callable[[list[T]]
         return cast(T, compute(merged(_over_parts(name, calls, shared, homes), merge))[0])
     sizes, threads = [part.size + 1 for part, _ in calls], sum(client.nthreads().values()) or 1
     runs = even_runs(sizes, task_count(sum(sizes), threads, threads * TASK_BYTES_PER_THREAD))
-    several = [partial(_reduce_run, run.start, calls[run.start : run.stop]) for run in runs]
+    several = [partial(_reduce_run, run.start, Shared(calls[run.start : run.stop])) for run in runs]
     combine = delayed(partial(_join_runs, merge), name=f"merge-{uuid.uuid4().hex}")
     last = merge_in_tree(tasks(name, several, merge, *shared), combine, _FAN_IN, until=_FAN_IN)
     return cast(T, compute(delayed(partial(_finish, merge), name=f"merge-{uuid.uuid4().hex}")(last))[0])
@@ -97,9 +97,9 @@ def _call(call: Callable[..., T], shared: tuple[Any, ...], *part: Any) -> T:
 
 
 def _reduce_run(
-    first: int, calls: list[PartCall], merge: Callable[[list[T]], T], *shared: Any
+    first: int, calls: Shared[list[PartCall]], merge: Callable[[list[T]], T], *shared: Any
 ) -> list[Subtotal[T]]:
-    results = (Subtotal(i, i + 1, call(part, *shared)) for i, (part, call) in enumerate(calls, first))
+    results = (Subtotal(i, i + 1, call(part, *shared)) for i, (part, call) in enumerate(calls.value, first))
     return merge_siblings(merge, results)
 
 

@@ -12,6 +12,8 @@ from daskcluster.jobs import lease
 from daskcluster.jobs.output import Output
 from daskcluster.jobs.status import read_status
 from daskcluster.storage.folder import Folder
+from daskcluster.storage.paths import locate
+from daskcluster.tables.labels import joining
 from daskcluster.tables.sources import formats
 
 pytestmark = pytest.mark.servers
@@ -123,3 +125,15 @@ def test_failures_of_the_storage_have_their_exit_codes(job, s3_bucket, programs,
     ]
     assert all(log.count("\n") == 1 and "wrong-secret" not in log for log in logs), logs
     assert not Folder.at(s3_bucket).fs.exists(f"{s3_bucket}-mistyped")
+
+
+@pytest.mark.parametrize(("size", "is_copied"), [(5 * 2**20, False), (1000, True)])
+def test_the_store_joins_large_parts_itself(s3_bucket, monkeypatch, size, is_copied):
+    fs, root = locate(s3_bucket)
+    parts = {f"{root}/a b/part-{i}": bytes([i]) * length for i, length in enumerate([size, size + 1, 7])}
+    fs.pipe(parts)
+    copy, copies = joining._copy, []
+    monkeypatch.setattr(joining, "_copy", lambda *args: copies.append(args) or copy(*args))
+    joining.join_files(fs, list(parts), f"{root}/whole")
+    assert fs.cat_file(f"{root}/whole") == b"".join(parts.values())
+    assert bool(copies) == is_copied

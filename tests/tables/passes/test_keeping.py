@@ -83,3 +83,19 @@ def test_a_large_table_is_read_three_times_for_the_same_labels(save, tmp_path, s
     standard = (values - values.mean(axis=0)) / values.std(axis=0)
     centers = (streamed.model.cluster_centers_ - values.mean(axis=0)) / values.std(axis=0)
     assert streamed.summary["inertia"] == pytest.approx(np.square(standard - centers[labels]).sum())
+
+
+@pytest.mark.parametrize(("algorithm", "is_kept"), [("auto", False), ("lloyd", True)])
+def test_rows_are_kept_only_for_a_fit_of_several_passes(algorithm, is_kept, save, small_parts, monkeypatch):
+    values = np.random.default_rng(0).normal(size=(6000, 2)) + np.arange(6000)[:, None] % 3 * 4
+    path = save(pd.DataFrame(values, columns=["a", "b"]), "t.parquet", row_group_size=300)
+    monkeypatch.setattr(auto, "HUGE_VALUES", 1000)
+    monkeypatch.setattr(sampling, "_MOST_ROWS", 600)
+    monkeypatch.setattr(keeping, "_MEMORY_SHARE", 0)
+    hold, held = placement.InProcess, []
+    monkeypatch.setattr(placement, "InProcess", lambda blocks: held.extend(blocks) or hold(blocks))
+    read, groups = parquet.RowGroups.read, []
+    monkeypatch.setattr(parquet.RowGroups, "read", lambda *args: groups.append(args[0].groups) or read(*args))
+    fit_table(path, 3, algorithm=algorithm, sample_size=500, seed=4)
+    assert set(Counter(groups).values()) == {3}
+    assert sum(map(len, held)) == 6000 * is_kept
