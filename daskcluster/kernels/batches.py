@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from daskcluster.kernels.data import Data, factor_of, square_to, weight_of
+from daskcluster.kernels.data import Data, factor_of, square_to, value_of, weight_of
 from daskcluster.kernels.jit import kernel
 from daskcluster.kernels.nearest import Tile, search_next
 from daskcluster.kernels.panel import Panel
@@ -34,7 +34,7 @@ def sum_batch(
             weight = weight_of(data, row)
             factor = weight * factor_of(data, row)
             for f in range(d):
-                totals[to, f] += factor * data.values[row, f]
+                totals[to, f] += factor * value_of(data.values, row, f)
             totals[to, WEIGHT] += weight
             totals[to, UTILITY] += weight * unscale * (tile.lowest[1, t] - tile.lowest[0, t])
             totals[to, ERROR] += weight * (unscale * tile.lowest[0, t] - panel.prices[tile.labels[t] // 2])
