@@ -19,6 +19,7 @@ from benchmarks.harness import Table, above, local_cluster, mean_ratio, once, ti
 from daskcluster import KMeans
 
 KS = (20, 100, 500)
+_HASHED_K = 10  # scikit-learn pays for every column of every center
 _JOINED = 12  # neighbouring glosses, which are on related words, make one long document
 _COPIES, _DROPPED_TERMS = 10, 0.2
 _BLOCK_ROWS = 2**13
@@ -57,7 +58,7 @@ def _against_scikit_learn(matrices: dict[str, sp.csr_array], hashed: sp.csr_arra
     peers = [each for peer in ("scikit-learn", "MiniBatchKMeans") for each in (peer, "speed-up", "its error")]
     table = Table("Default fit on TF-IDF: seconds", ["data", "daskcluster", *peers])
     speeds = [_compare(table, name, X, shrunk(k, 30)) for name, X in matrices.items() for k in KS]
-    _compare(table, "hashed glosses", hashed, shrunk(KS[0], 2))
+    _compare(table, "hashed glosses", hashed, shrunk(_HASHED_K, 2))
     table.close(f"Unhashed: mean {mean_ratio(speeds):.1f}x scikit-learn's KMeans, least {min(speeds):.1f}x.")
 
 
@@ -90,7 +91,7 @@ def _copies(X: sp.csr_array, count: int) -> sp.csr_array:
 def _more_rows(glosses: sp.csr_array) -> None:
     k, columns = shrunk(100, 30), ["data", "2 threads", "2 workers", "error above a search on all rows"]
     table = Table("More sparse rows than the sample holds: seconds", columns)
-    for count in (1, shrunk(_COPIES, 2), shrunk(3 * _COPIES, 3)):
+    for count in (1, shrunk(_COPIES, 2), shrunk(2 * _COPIES, 3)):
         X = _copies(glosses, count)
         seconds, model = timed(partial(_fit, KMeans, X, k))
         whole = KMeans(k, sample_size=X.shape[0], random_state=SEED).fit(X)

@@ -2,23 +2,21 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
-from functools import cached_property
-from typing import TYPE_CHECKING, ClassVar, NamedTuple, Self
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 
+from daskcluster.algorithms.settings import MOST_MODEL_VALUES
 from daskcluster.engine import METRICS
 from daskcluster.engine.blocks import Block, CenterIndex, as_block
 from daskcluster.engine.geometry import GEOMETRIES, Geometry
 from daskcluster.engine.inputs.matrix import float_type
 from daskcluster.engine.inputs.sparse import require_sparse_width
 from daskcluster.engine.inputs.used_columns import UsedColumns
+from daskcluster.engine.shared import built_once
 from daskcluster.engine.survey import LARGEST_VALUE, survey_block
 from daskcluster.kernels.macqueen import Stream
 from daskcluster.storage.model_file import Record, require
-
-if TYPE_CHECKING:
-    from scipy.sparse import csr_array
 
 _MOST_UNCOMPRESSED = 2**17  # values
 
@@ -34,17 +32,13 @@ class Model:
     cutoff: float | None = None  # of a trimmed fit: the distance beyond which a row is an outlier
 
     def __getstate__(self) -> dict[str, object]:
-        """Without what is cached. Large centers that are mostly zeros travel to workers compressed."""
+        """Without what is cached, and as small as may be, since it travels to workers."""
         state = {field.name: getattr(self, field.name) for field in fields(self)}
-        centers = self.centers
-        is_large = isinstance(centers, np.ndarray) and centers.size > _MOST_UNCOMPRESSED
-        if is_large and np.count_nonzero(centers) < centers.size / 4:
-            state["compressed"] = CenterIndex(state.pop("centers")).compressed
-        return state
+        return state | {"centers": _compact(self.centers), "dense": isinstance(self.centers, np.ndarray)}
 
-    def __setstate__(self, state: dict[str, "csr_array"]) -> None:
-        if "compressed" in state:
-            state["centers"] = state.pop("compressed").toarray()
+    def __setstate__(self, state: Record) -> None:
+        if state.pop("dense", False):
+            state["centers"] = _dense(state["centers"])
         self.__dict__.update(state)
 
     @property
@@ -55,7 +49,7 @@ class Model:
     def geometry(self) -> Geometry:
         return GEOMETRIES[self.metric]
 
-    @cached_property
+    @built_once
     def index(self) -> CenterIndex:
         return CenterIndex(self.centers)
 
@@ -110,11 +104,16 @@ class Model:
         return used
 
     def to_record(self) -> Record:
-        return {"kind": self.KIND, "centers": self.centers, "metric": self.metric, "cutoff": self.cutoff}
+        return {
+            "kind": self.KIND,
+            "centers": _compact(self.centers),
+            "metric": self.metric,
+            "cutoff": self.cutoff,
+        }
 
     @classmethod
     def from_record(cls, record: Record) -> "Model":
-        centers, metric = record["centers"], record["metric"]
+        centers, metric = _dense(record["centers"]), record["metric"]
         require(metric in METRICS and centers.ndim == 2 and np.abs(centers).max() <= LARGEST_VALUE)
         require((cutoff := record.get("cutoff")) is None or cutoff >= 0)
         return Model(centers, metric, cutoff)
@@ -124,6 +123,23 @@ class Model:
 
     def _check(self, values: np.ndarray, start: int, names: Sequence[str] | None) -> None:
         survey_block(as_block(values, start=start)).check_values(names)
+
+
+def _compact(centers: np.ndarray) -> np.ndarray:
+    """Large centers that are mostly zeros as a CSR array, and others as they are."""
+    is_large = isinstance(centers, np.ndarray) and centers.size > _MOST_UNCOMPRESSED
+    return (
+        CenterIndex(centers).compressed
+        if is_large and np.count_nonzero(centers) < centers.size / 4
+        else centers
+    )
+
+
+def _dense(centers: np.ndarray) -> np.ndarray:
+    if isinstance(centers, np.ndarray):
+        return centers
+    require(centers.shape[0] * centers.shape[1] <= MOST_MODEL_VALUES)
+    return centers.toarray()
 
 
 class Step(NamedTuple):
@@ -172,12 +188,16 @@ class Fit:
     def to_record(self) -> Record:
         """The figures, without the model."""
         names = ("inertia", "sizes", "weights", "n_iter", "converged", "history", "notes")
-        stream = None if self.stream is None else self.stream._asdict()
+        stream = (
+            None if self.stream is None else self.stream._asdict() | {"means": _compact(self.stream.means)}
+        )
         return {name: getattr(self, name) for name in names} | {"stream": stream}
 
     @classmethod
     def from_record(cls, model: Model, record: Record) -> "Fit":
-        stream = record["stream"] and Stream(**record["stream"])
+        stream = record["stream"] and Stream(
+            **record["stream"] | {"means": _dense(record["stream"]["means"])}
+        )
         per_cluster = [record["sizes"], record["weights"], *(stream[1:] if stream else ())]
         require(all(array.shape == (model.n_clusters,) for array in per_cluster))
         require(not stream or stream.means.shape == model.centers.shape)

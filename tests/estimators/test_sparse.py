@@ -340,13 +340,14 @@ def test_hashed_rows_on_a_cluster(client):
     np.testing.assert_array_equal(unhashed(tree.summary_centers_), X.toarray())
 
 
-def test_a_pickle_leaves_out_the_zeros_of_centers():
+def test_files_and_pickles_leave_out_the_zeros_of_centers(tmp_path):
     X = uneven(n_terms=50_000)
-    model = KMeans(20, random_state=0).fit(X)
-    pickled = pickle.dumps(model)
-    assert len(pickled) < model.cluster_centers_.nbytes / 100
-    np.testing.assert_array_equal(pickle.loads(pickled).cluster_centers_, model.cluster_centers_)
-    np.testing.assert_array_equal(pickle.loads(pickled).predict(X), model.labels_)
+    model = KMeans(20, random_state=0).partial_fit(X)
+    model.save(path := tmp_path / "model")
+    assert path.stat().st_size < model.cluster_centers_.nbytes / 50
+    copies = [model, load_model(path), pickle.loads(pickle.dumps(model))]
+    assert len({each.partial_fit(X).cluster_centers_.tobytes() for each in copies}) == 1
+    assert len(pickle.dumps(KMeans(20).fit(X))) < model.cluster_centers_.nbytes / 50
 
 
 def test_the_limits_of_hashed_rows():

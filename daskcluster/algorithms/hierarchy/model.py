@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -10,6 +9,7 @@ import numpy as np
 from daskcluster.algorithms.model import Model
 from daskcluster.engine.blocks import CenterIndex
 from daskcluster.engine.inputs.used_columns import UsedColumns
+from daskcluster.engine.shared import built_once
 from daskcluster.storage.model_file import Record, require
 
 
@@ -30,7 +30,7 @@ class TreeModel(Model):
 
     tree: Tree
 
-    @cached_property
+    @built_once
     def index(self) -> CenterIndex:
         return CenterIndex(self.tree.centers)
 
