@@ -7,6 +7,8 @@ import numpy as np
 
 from daskcluster.engine import Metric
 
+_WIDE = 2**13  # features; such centers are mostly those of sparse rows, and too large to copy
+
 
 @dataclass(frozen=True)
 class Geometry:
@@ -33,7 +35,18 @@ class Geometry:
     def first_equal(self, centers: np.ndarray) -> np.ndarray:
         """For each center, the index of the first one that equals it."""
         firsts: dict[bytes, int] = {}
-        return np.array([firsts.setdefault(center.tobytes(), j) for j, center in enumerate(centers + 0.0)])
+        if centers.shape[1] > _WIDE:
+            keys = map(self._nonzeros, centers)
+        else:
+            keys = map(np.ndarray.tobytes, self._comparable(centers))
+        return np.array([firsts.setdefault(key, j) for j, key in enumerate(keys)])
+
+    def _nonzeros(self, center: np.ndarray) -> bytes:
+        values = self._comparable(center[places := np.flatnonzero(center != 0)])
+        return places[values != 0].tobytes() + values[values != 0].tobytes()
+
+    def _comparable(self, values: np.ndarray) -> np.ndarray:
+        return values + 0.0  # which turns -0 into 0
 
 
 class _Cosine(Geometry):
@@ -57,8 +70,8 @@ class _Cosine(Geometry):
     def inertia(self, squares: float) -> float:
         return squares / 2
 
-    def first_equal(self, centers: np.ndarray) -> np.ndarray:
-        return super().first_equal(centers.round(13))  # scaled rows of one direction differ in the last digit
+    def _comparable(self, values: np.ndarray) -> np.ndarray:
+        return values.round(13) + 0.0  # scaled rows of one direction differ in the last digit
 
 
 EUCLIDEAN = Geometry()

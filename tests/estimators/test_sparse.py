@@ -199,8 +199,9 @@ def test_repeated_entries_add_up_as_in_the_dense_form():
 
 
 @pytest.mark.parametrize("metric", METRICS)
-def test_few_distinct_rows(algorithm, metric):
-    X = uneven()[np.arange(200) % 3]
+@pytest.mark.parametrize("n_terms", [203, 10_000])
+def test_few_distinct_rows(algorithm, metric, n_terms):
+    X = uneven(n_terms=n_terms)[np.arange(200) % 3]
     with pytest.warns(match="only 3 distinct rows"):
         model = KMeans(5, algorithm=algorithm, metric=metric, random_state=0).fit(X)
     assert sorted(model.cluster_sizes_) == [66, 67, 67]

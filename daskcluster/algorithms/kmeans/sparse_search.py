@@ -44,8 +44,11 @@ class Partition(NamedTuple):
         if self.may_repeat:
             centers = as_block(self.sparse_centers()).points()
         else:
-            means = self.rows.rounded_means(self.labels, self.k)
-            centers = self.rows.geometry.centers(means, means)
+            centers = self.rows.rounded_means(self.labels, self.k)
+            for center in (
+                centers[:, None] if self.rows.geometry.unit_length else ()
+            ):  # in place, as they are large
+                center[:] = self.rows.geometry.centers(center, center)
         return centers if len(centers) == self.k else np.resize(centers, (self.k, centers.shape[1]))
 
 

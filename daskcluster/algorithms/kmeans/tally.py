@@ -120,7 +120,8 @@ def measure_filled(
     """
     one_pass = _measure_figures if rows.is_sparse and not means else measure
     if rows.geometry.unit_length:  # centers that differ by rounding alone must not share out a cluster
-        centers = centers[rows.geometry.first_equal(centers)]
+        firsts = rows.geometry.first_equal(centers)
+        centers = centers if np.array_equal(firsts, np.arange(len(firsts))) else centers[firsts]
     sums = one_pass(rows, centers)
     while len(empties := np.flatnonzero(sums.weights == 0)):
         far_rows = farthest(rows, centers, len(empties)) if empty == "relocate" else None
