@@ -32,6 +32,7 @@ T = TypeVar("T")
 Call = Shared[tuple[Callable[..., T], tuple[object, ...]]]
 
 _FAN_IN = 8  # the results that one task adds up, or the client
+_WAVE_TASKS = 2  # for each thread, whose selected rows are held at once; one alone would often wait
 _HUGE_BYTES = 2**24  # larger arguments mean large results, which are added two at a time, all on the workers
 
 
@@ -111,14 +112,20 @@ class OnGraph:
         groups = self._plan.batches()
         return *self._plan.blocks(groups), groups
 
+    def _homes(self) -> list[str]:
+        """The worker of each of the `_blocks`, if they are kept."""
+        return []
+
     def map_selections(self, function: Callable[..., T], tasks: Sequence[Selected]) -> list[T]:
         """Rows go from worker to worker. Blocks that are not kept are read again for each wave of tasks."""
         blocks, block_keys, groups = self._blocks()
         holders, results = np.zeros(len(self._plan.starts), np.int64), []
         for i, group in enumerate(groups):
             holders[group] = i
-        for wave in in_waves(tasks, self._spare_rows):
+        turns, homes = _in_turn(self._threads()), self._homes()
+        for wave in in_waves(tasks, self._spare_rows, _WAVE_TASKS * len(turns)):
             graph, name, pieces = dict(blocks), self._plan.name(_verb(function)), self._plan.name("select")
+            workers: dict[Key, str] = {}
             for number, (positions, weights, args) in enumerate(wave):
                 held_by = holders[np.searchsorted(self._plan.starts, positions, side="right") - 1]
                 keys = [(pieces, number, i) for i in np.unique(held_by).tolist()]
@@ -126,12 +133,14 @@ class OnGraph:
                     graph[key] = Task(
                         key, pieces_of, TaskRef(block_keys[key[2]]), positions[held_by == key[2]]
                     )
+                if homes:  # Dask would take so many tasks on so few blocks for roots, and run them anywhere
+                    workers |= {key: homes[key[2]] for key in keys}
                 inputs = function, weights, DataNode(None, args), *map(TaskRef, keys)
                 graph[name, number] = Task((name, number), apply, *inputs)
             applied: list[Key] = [(name, number) for number in range(len(wave))]
             # Pieces are cut first, or a worker that is busy with a long task would keep others waiting.
             cutting = graph.keys() - blocks.keys() - set(applied)
-            workers = dict(zip(applied, cycle(_in_turn(self._threads())), strict=False))
+            workers |= zip(applied, cycle(turns), strict=False)
             results += self._compute(graph, applied, workers, cutting)
         return results
 

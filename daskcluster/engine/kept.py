@@ -145,6 +145,9 @@ class Kept(OnGraph):
         graph: Graph = {future.key: future for future in self._kept}
         return graph, list(graph), [share.chunks for share in self._shares]
 
+    def _homes(self) -> list[str]:
+        return [share.worker for share in self._shares]
+
     def _in_order(self) -> tuple[Sequence[list[int]], Callable[[int], "DataNode | Future"]]:
         groups = [share.chunks for share in self._shares]
         if (np.diff(np.concatenate(groups)) > 0).all():

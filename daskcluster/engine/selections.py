@@ -49,11 +49,13 @@ def joined(pieces: list[Piece], weights: np.ndarray) -> Block:
     return as_block(stack([piece.values for piece in pieces], order), weights, pieces[0].geometry)
 
 
-def in_waves(tasks: Sequence[Selected], most_rows: int) -> Iterator[list[Selected]]:
-    """Consecutive tasks with at most `most_rows` between them, or one alone."""
+def in_waves(tasks: Sequence[Selected], most_rows: int, most_tasks: int) -> Iterator[list[Selected]]:
+    """Up to `most_tasks` consecutive tasks with at most `most_rows` between them, or one alone."""
     wave: list[Selected] = []
     for task in tasks:
-        if wave and sum(len(each.positions) for each in [*wave, task]) > most_rows:
+        if len(wave) == most_tasks or (
+            wave and sum(len(each.positions) for each in [*wave, task]) > most_rows
+        ):
             yield wave
             wave = []
         wave.append(task)

@@ -168,10 +168,11 @@ class TaskPlan:
         """
         annotated: list[tuple[Set[Key], Mapping[str, object] | None]]
         annotated = [(layer.keys(), layer.annotations) for layer in self._annotated]
+        placed = {"workers": dict(workers).get, "allow_other_workers": True} if self.may_place else {}
         if first:
-            annotated.append((first, {"priority": 1}))
-        if workers and self.may_place:
-            annotated.append((workers.keys(), {"workers": dict(workers).get, "allow_other_workers": True}))
+            annotated.append((first, {"priority": 1} | (placed if first <= workers.keys() else {})))
+        if workers and placed:
+            annotated.append((workers.keys(), placed))
         if not annotated:
             return graph
         rest, layers = dict(graph), {}
