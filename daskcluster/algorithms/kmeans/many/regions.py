@@ -132,14 +132,16 @@ def _search_each(
     random: np.random.Generator,
 ) -> _Found:
     """One round: improve each region's centers of `start`, or else share out k new ones."""
-    homes, count = regions[dealt.labels], regions.max() + 1
+    count = regions.max() + 1
+    homes = regions.astype(np.min_scalar_type(count))[dealt.labels]  # a short type sorts fastest
     sizes = np.bincount(homes, minlength=count)
     members = np.split(np.argsort(homes, kind="stable"), np.cumsum(sizes)[:-1])
     if start is None:
         quotas = _quotas(np.bincount(homes, dealt.weights * dealt.squares, count), sizes, k)
         regions = np.repeat(np.arange(count), quotas)
-    tasks, places = [], []
-    for region in np.flatnonzero(sizes):
+    tasks, places, within = [], [], np.empty(len(regions), np.int32)
+    # Tasks that run at the same time are then of like size.
+    for region in np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)]:
         some, weights, own = (
             members[region],
             dealt.weights[members[region]],
@@ -147,7 +149,8 @@ def _search_each(
         )
         if len(some) > (most := max(_OVERFULL * len(homes) // count, 2 * len(own))):
             some, weights = _thinned(some, weights, dealt.squares[some], most, random)
-        known = () if start is None else (start[own], np.searchsorted(own, dealt.labels[some]))
+        within[own] = np.arange(len(own))
+        known = () if start is None else (start[own], within[dealt.labels[some]])
         tasks.append(
             Selected(dealt.positions[some], weights, (len(own), int(random.integers(2**63)), *known))
         )
@@ -156,7 +159,7 @@ def _search_each(
     labels, squares = np.zeros(len(homes), np.int32), np.full(len(homes), np.inf)
     for (own, some), found in zip(places, rows.map_selections(_search_alone, tasks), strict=True):
         centers[own], labels[some], squares[some] = found.centers, own[found.labels], found.squares
-    return _Found(np.resize(centers, (k, rows.n_features)), labels, squares)
+    return _Found(centers if len(centers) == k else np.resize(centers, (k, rows.n_features)), labels, squares)
 
 
 def _quotas(errors: np.ndarray, sizes: np.ndarray, k: int) -> np.ndarray:
