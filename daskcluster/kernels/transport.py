@@ -4,6 +4,9 @@ This is a minimum-cost flow, solved by successive shortest paths (Ahuja, Magnant
 1993, chapter 9). The graph has one node per cluster, not per row: the edge from a to b is the row of a that
 loses least by moving to b. The nodes' potentials are the clusters' prices, so every row always sits in the
 cluster that is cheapest for it. One more node, the sink, takes each cluster's quota of rows.
+
+An edge whose row has left is stale. Its loss stays as a lower bound, and its next row is looked for only
+when a path would use it, which few edges ever see.
 """
 
 from typing import NamedTuple
@@ -12,10 +15,12 @@ import numpy as np
 
 from daskcluster.kernels.columns import as_columns
 from daskcluster.kernels.data import Data, read_row, square_to
+from daskcluster.kernels.edges import offer, relax
 from daskcluster.kernels.jit import helper, kernel
 from daskcluster.kernels.simd import COLUMN_BLOCK, squared_distances
 
 _NONE = -1
+_CENTERING_STEP = 1 / 3  # with a half, two neighbours would swing their boundary from one row to the other
 _PIECE = np.dtype(
     [
         ("row", np.int64),
@@ -38,7 +43,7 @@ class Costs(NamedTuple):
 
 
 class Flow(NamedTuple):
-    """The solver's state. Arrays over nodes have the sink last."""
+    """The solver's state. Arrays over nodes have the sink after the clusters, and then padding."""
 
     pieces: np.ndarray  # a row that stands for many can be split among clusters
     heads: np.ndarray  # of the clusters' lists of pieces
@@ -48,6 +53,18 @@ class Flow(NamedTuple):
     prices: np.ndarray
     excess: np.ndarray  # what a node holds above its quota
     spare: np.ndarray  # 2 x clusters: how far each quota may yet rise, and fall
+
+
+class _Search(NamedTuple):
+    """Working memory for Dijkstra's search, per node, and for one row's distances."""
+
+    lengths: np.ndarray
+    parents: np.ndarray
+    closed: np.ndarray  # infinite for a node whose length is final, else 0
+    visited: np.ndarray  # those nodes, in order
+    columns: np.ndarray
+    point: np.ndarray
+    squares: np.ndarray
 
 
 def cheapest(costs: Costs, prices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -65,34 +82,48 @@ def transport(
     masses: np.ndarray,
     sizes: np.ndarray,
     bounds: tuple[int, int],
+    rows: np.ndarray | None = None,
+    leeway: int = 0,
 ) -> Flow:
     """Move rows, which come sorted by label and margin, until `sizes` are within `bounds` or no move helps.
 
     `labels` are the cheapest at `prices`. `sizes` may count more rows than those given; the others stay put.
+    `rows` are the places of the given ones in `costs`, if they are not all of those in order.
+    A cluster may keep `leeway` above its quota: the last rows need the longest searches.
     """
-    n, k, (least, most) = len(labels), len(sizes), bounds
-    quotas = np.select([prices > 0, prices < 0], [most, least], np.clip(sizes, least, most))
-    pieces = np.zeros(2 * n + k, _PIECE)
-    given = pieces[:n]
-    given["row"], given["cluster"], given["mass"], given["margin"] = np.arange(n), labels, masses, margins
-    given["next"] = np.where(np.diff(labels, append=k) == 0, np.arange(1, n + 1), _NONE)
-    edges = np.searchsorted(labels, np.arange(k + 1))
+    n, k, columns = len(labels), len(sizes), as_columns(costs.centers)
+    nodes = (k // COLUMN_BLOCK + 1) * COLUMN_BLOCK
     flow = Flow(
-        pieces,
-        heads=np.where(np.diff(edges) > 0, edges[:-1], _NONE),
-        losses=np.full((k + 1, k + 1), np.inf),
-        movers=np.full((k, k), _NONE),
+        np.empty(2 * n + k, _PIECE),
+        heads=np.full(k, _NONE),
+        losses=np.full((k + 1, nodes), np.inf),
+        movers=np.full((k, nodes), _NONE, np.int32),
         first_prices=prices,
-        prices=np.append(prices, 0),
-        excess=np.append(sizes - quotas, quotas.sum() - sizes.sum()),
-        spare=np.array([most - quotas, quotas - least]),
+        prices=np.zeros(nodes),
+        excess=np.zeros(k + 1, np.int64),
+        spare=np.empty((2, k), np.int64),
     )
-    search = np.empty(k + 1), np.empty(k + 1, np.int64), np.empty(k + 1)
-    columns = as_columns(costs.centers)
-    _open(costs, flow, n, columns, np.empty(columns.shape[1]), np.empty(len(columns) * COLUMN_BLOCK))
-    while (n := _drain(costs, flow, n, *search)) + k > len(flow.pieces):
-        flow = flow._replace(pieces=np.concatenate([flow.pieces, np.zeros(n, _PIECE)]))
+    search = _Search(
+        np.empty(nodes),
+        np.empty(nodes, np.int32),
+        np.empty(nodes),
+        np.empty(nodes, np.int32),
+        columns,
+        np.empty(columns.shape[1]),
+        np.full(len(columns) * COLUMN_BLOCK, np.inf),
+    )
+    rows = np.arange(n) if rows is None else rows
+    _open(costs, flow, search, rows, labels, margins, masses, sizes, *bounds)
+    while (n := _drain(costs, flow, search, n, leeway)) + k > len(flow.pieces):
+        flow = flow._replace(pieces=np.concatenate([flow.pieces, np.empty(n, _PIECE)]))
     return flow._replace(pieces=flow.pieces[:n])
+
+
+def centered_prices(costs: Costs, flow: Flow, scale: float, sweeps: int) -> np.ndarray:
+    """The solver leaves boundaries touching rows; these prices put them in the gaps between rows."""
+    prices, sink = flow.prices.copy(), len(flow.heads)
+    _center(costs, flow, scale, sweeps, prices, np.empty((2, sink + 1)))
+    return np.where(flow.spare.all(axis=0), 0, prices[:sink] - prices[sink])
 
 
 @helper
@@ -116,25 +147,45 @@ def _cheapest(costs: Costs, prices: np.ndarray, labels: np.ndarray, margins: np.
 
 @kernel
 def _open(
-    costs: Costs, flow: Flow, n_pieces: int, columns: np.ndarray, point: np.ndarray, squares: np.ndarray
+    costs: Costs,
+    flow: Flow,
+    search: _Search,
+    rows: np.ndarray,
+    labels: np.ndarray,
+    margins: np.ndarray,
+    masses: np.ndarray,
+    sizes: np.ndarray,
+    least: int,
+    most: int,
 ) -> None:
-    """Find every edge's first mover."""
-    for p in range(n_pieces):
-        a = flow.pieces[p].cluster
-        flow.pieces[p].cost = _cost(costs, p, a)
-        if costs.squares.size:
-            for b in range(flow.heads.size):
-                squares[b] = costs.squares[p, b]
-        else:
-            read_row(costs.data, p, point)
-            squared_distances(point, columns, squares)
-        own, tilt, losses, movers = squares[a], costs.tilts[p], flow.losses[a], flow.movers[a]
-        for b in range(movers.size):
-            loss = (squares[b] - own) + (b - a) * tilt
-            if loss < losses[b] and b != a:
-                movers[b], losses[b] = p, loss
-    for a in range(flow.heads.size):
+    """List the rows, set the quotas, and find every edge's first mover."""
+    for p in range(rows.size - 1, -1, -1):
+        _add_piece(costs, flow, search, p, rows[p], np.int64(labels[p]), masses[p], margins[p])
+    for a in range(sizes.size):
+        flow.prices[a] = price = flow.first_prices[a]
+        quota = most if price > 0 else least if price < 0 else min(max(sizes[a], least), most)
+        flow.excess[a] = sizes[a] - quota
+        flow.excess[sizes.size] -= flow.excess[a]
+        flow.spare[0, a], flow.spare[1, a] = most - quota, quota - least
         _update_sink(flow, a)
+
+
+@helper
+def _add_piece(
+    costs: Costs, flow: Flow, search: _Search, p: int, row: int, a: int, mass: int, margin: float
+) -> None:
+    """Put a piece at the head of a cluster's list, and on each edge where it loses least."""
+    piece, squares = flow.pieces[p], search.squares
+    piece.row, piece.cluster, piece.mass, piece.next = row, a, mass, flow.heads[a]
+    piece.cost, piece.margin, flow.heads[a] = _cost(costs, row, a), margin, p
+    if costs.squares.size:
+        for b in range(flow.heads.size):
+            squares[b] = costs.squares[row, b]
+    else:
+        read_row(costs.data, row, search.point)
+        squared_distances(search.point, search.columns, squares)
+    own, squares[a] = squares[a], np.inf
+    offer(squares, own, costs.tilts[row], a, p, flow.losses[a], flow.movers[a])
 
 
 @helper
@@ -145,8 +196,10 @@ def _update_sink(flow: Flow, a: int) -> None:
 
 
 @helper
-def _find_mover(costs: Costs, flow: Flow, a: int, b: int) -> None:
-    """The edge from a to b. The search ends at the first piece whose margin rules it out."""
+def _renewed(costs: Costs, flow: Flow, a: int, b: int) -> bool:
+    """Whether the edge from a to b was stale. Its search ends at the first margin that rules a row out."""
+    if max(a, b) == flow.heads.size or flow.movers[a, b] == _NONE or flow.pieces[flow.movers[a, b]].mass:
+        return False
     mover, least, p, previous = _NONE, np.inf, flow.heads[a], _NONE
     discount = flow.first_prices[b] - flow.first_prices[a]
     while p != _NONE and flow.pieces[p].margin < least + discount:
@@ -162,25 +215,25 @@ def _find_mover(costs: Costs, flow: Flow, a: int, b: int) -> None:
             flow.pieces[previous].next = piece.next
         p = piece.next
     flow.movers[a, b], flow.losses[a, b] = mover, least
+    return True
 
 
 @kernel
-def _drain(
-    costs: Costs, flow: Flow, n_pieces: int, lengths: np.ndarray, parents: np.ndarray, done: np.ndarray
-) -> int:
+def _drain(costs: Costs, flow: Flow, search: _Search, n_pieces: int, leeway: int) -> int:
     """Send each excess along shortest paths. Returns the number of pieces, early if they run out of room."""
-    sink = flow.heads.size
+    sink, parents = flow.heads.size, search.parents
     for source in range(sink + 1):
-        while flow.excess[source] > 0:
+        while flow.excess[source] > leeway:
             if n_pieces + sink > flow.pieces.size:
                 return n_pieces
-            target = _shortest_path(flow, source, lengths, parents, done)
+            target = _shortest_path(costs, flow, search, source)
             if target == _NONE:
                 break
             mass, b = min(flow.excess[source], -flow.excess[target]), target
             while b != source:
                 while parents[b] != source and _same_row(flow, parents[parents[b]], parents[b], b):
                     parents[b] = parents[parents[b]]
+                    _renewed(costs, flow, parents[b], b)
                 mass, b = min(mass, _capacity(flow, parents[b], b)), parents[b]
             flow.excess[source] -= mass
             flow.excess[target] += mass
@@ -193,37 +246,34 @@ def _drain(
                     flow.spare[1, cluster] += rise
                     _update_sink(flow, cluster)
                 else:
-                    n_pieces = _move(costs, flow, a, b, mass, n_pieces)
+                    n_pieces = _move(costs, flow, search, a, b, mass, n_pieces)
                 b = a
     return n_pieces
 
 
 @helper
-def _shortest_path(
-    flow: Flow, source: int, lengths: np.ndarray, parents: np.ndarray, done: np.ndarray
-) -> int:
+def _shortest_path(costs: Costs, flow: Flow, search: _Search, source: int) -> int:
     """Dijkstra's search for the nearest node that is short of rows. Prices rise to make that path free."""
+    lengths, parents, prices = search.lengths, search.parents, flow.prices
     for b in range(lengths.size):
-        lengths[b], done[b] = np.inf, 0.0
-    a, lengths[source] = source, 0.0
+        lengths[b], search.closed[b] = np.inf, 0.0
+    a, lengths[source], count = source, 0.0, 0
     while flow.excess[a] >= 0:
-        done[a] = np.inf  # added to a length, it takes the node out of the search
-        so_far, price, losses, prices = lengths[a], flow.prices[a], flow.losses[a], flow.prices
-        for b in range(lengths.size):  # without branches, so that it vectorizes; no done node can gain
-            step = losses[b] + (prices[b] - price)
-            length, known = so_far + (step if step > 0 else 0.0), lengths[b]
-            parents[b] = a if length < known else parents[b]
-            lengths[b] = length if length < known else known
-        nearest, least = _NONE, np.inf
-        for b in range(lengths.size):
-            if lengths[b] + done[b] < least:
-                nearest, least = b, lengths[b]
-        if nearest == _NONE:
+        search.closed[a], search.visited[count] = np.inf, a
+        count += 1
+        b = relax(a, lengths[a], flow.losses[a], prices, search)
+        while b != _NONE and _renewed(costs, flow, parents[b], b):
+            lengths[b] = np.inf
+            for c in search.visited[:count]:
+                length = lengths[c] + max(flow.losses[c, b] + (prices[b] - prices[c]), 0.0)
+                if length < lengths[b]:
+                    lengths[b], parents[b] = length, c
+            b = relax(a, lengths[a], flow.losses[a], prices, search)
+        if b == _NONE:
             return _NONE
-        a = nearest
-    for b in range(lengths.size):
-        if done[b]:
-            flow.prices[b] += lengths[a] - lengths[b]
+        a = b
+    for b in search.visited[:count]:
+        prices[b] += lengths[a] - lengths[b]
     return a
 
 
@@ -247,24 +297,36 @@ def _capacity(flow: Flow, a: int, b: int) -> int:
 
 
 @helper
-def _move(costs: Costs, flow: Flow, a: int, b: int, mass: int, n_pieces: int) -> int:
-    p, twin = flow.movers[a, b], flow.movers[b, a]
-    row = flow.pieces[p].row
-    flow.pieces[p].mass -= mass
-    if twin != _NONE and flow.pieces[twin].row == row:
+def _move(costs: Costs, flow: Flow, search: _Search, a: int, b: int, mass: int, n_pieces: int) -> int:
+    piece, twin = flow.pieces[flow.movers[a, b]], flow.movers[b, a]
+    piece.mass -= mass
+    if twin != _NONE and flow.pieces[twin].row == piece.row and flow.pieces[twin].mass:
         flow.pieces[twin].mass += mass
-    else:
-        new = flow.pieces[n_pieces]
-        new.row, new.cluster, new.mass, new.next = row, b, mass, flow.heads[b]
-        new.cost, new.margin = _cost(costs, row, b), -np.inf
-        flow.heads[b] = n_pieces
-        for c in range(flow.heads.size):
-            loss = _cost(costs, row, c) - new.cost
-            if c != b and loss < flow.losses[b, c]:
-                flow.movers[b, c], flow.losses[b, c] = n_pieces, loss
-        n_pieces += 1
-    if not flow.pieces[p].mass:
-        for c in range(flow.heads.size):
-            if flow.movers[a, c] == p:
-                _find_mover(costs, flow, a, c)
-    return n_pieces
+        return n_pieces
+    _add_piece(costs, flow, search, n_pieces, piece.row, b, mass, -np.inf)
+    return n_pieces + 1
+
+
+@kernel
+def _center(
+    costs: Costs, flow: Flow, scale: float, sweeps: int, prices: np.ndarray, room: np.ndarray
+) -> None:
+    """Move each price towards the middle of the range in which no row would change cluster."""
+    sink, up, down = flow.heads.size, room[0], room[1]
+    for _ in range(sweeps):
+        for a in range(sink + 1):
+            up[a] = down[a] = np.inf
+        for a in range(sink + 1):
+            for b in range(sink + 1):
+                slack = flow.losses[a, b] + (prices[b] - prices[a])
+                if slack < up[a] or slack < down[b]:
+                    _renewed(costs, flow, a, b)
+                    slack = flow.losses[a, b] + (prices[b] - prices[a])
+                    up[a], down[b] = min(up[a], slack), min(down[b], slack)
+        for a in range(sink + 1):
+            if up[a] + down[a] < np.inf:
+                # A price grows by small steps: half the gap to a far cluster would drown all other costs.
+                net = prices[a] - prices[sink]
+                prices[a] += min(
+                    max(_CENTERING_STEP * (up[a] - down[a]), -scale - max(net, 0.0)), scale - min(net, 0.0)
+                )

@@ -166,3 +166,18 @@ def test_new_rows_are_labelled_one_by_one_and_alike_after_loading(blobs, squares
 def test_impossible_requests_are_refused(blobs, parameters, message):
     with pytest.raises(InputError, match=message):
         balanced(4).set_params(**parameters).fit(blobs(100))
+
+
+def test_no_row_is_left_on_a_boundary(blobs):
+    for seed in range(12):
+        model = balanced(6, random_state=seed).fit(X := blobs(300, seed=seed))
+        costs = np.sort(np.square(X[:, None] - model.cluster_centers_).sum(axis=2) + model.cluster_prices_)
+        assert (costs[:, 1] - costs[:, 0]).min() > 1e-5 * costs[:, 0].std()
+
+
+@pytest.mark.parametrize("k", [8, 70])
+def test_a_long_tail_gets_the_best_assignment(squares, k):
+    X = np.random.default_rng(k).lognormal(0, 2, (560, 3))
+    model = balanced(k).fit(X)
+    seats = np.repeat(squares(X, model.cluster_centers_), 560 // k, axis=1)
+    assert model.inertia_ == pytest.approx(seats[linear_sum_assignment(seats)].sum())

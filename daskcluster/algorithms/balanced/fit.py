@@ -11,8 +11,8 @@ import numpy as np
 
 from daskcluster.algorithms.balanced.loads import loads_for
 from daskcluster.algorithms.balanced.prices import Correction, Pricing, Problem
-from daskcluster.algorithms.balanced.settings import BalancedSettings
-from daskcluster.algorithms.balanced.start import best_start
+from daskcluster.algorithms.balanced.settings import FEWEST_GATHERED, BalancedSettings
+from daskcluster.algorithms.balanced.start import COSTLY_CLUSTERS, best_start
 from daskcluster.algorithms.kmeans.run import Rounds, Run
 from daskcluster.algorithms.kmeans.tally import in_metric
 from daskcluster.algorithms.model import Fit, Step
@@ -27,7 +27,8 @@ from daskcluster.algorithms.settings import (
 from daskcluster.engine.blocks import as_block
 from daskcluster.engine.rows import Rows
 
-_BORDER = 2048  # rows per cluster that a pass may gather
+_BORDER = 2048  # rows per cluster that a pass may gather,
+_SMALL_BORDER, _LARGE_BORDER = 2**14, 2**18  # and as far as may be, within these totals
 _FEW_EXCEPTIONS = 1e-4  # the share of rows that may go against the prices without a second pass
 _PATIENCE = 8  # passes that may try better prices
 
@@ -46,13 +47,13 @@ def fit_balanced(rows: Rows, settings: BalancedSettings, monitor: Monitor = SILE
     require_room(k, rows.n_rows, rows.n_features)
     # Gathered sparse rows come with their distances to every center.
     most_gathered = settings.most_gathered_of(rows.n_rows, rows.width + k * rows.is_sparse)
-    problem = Problem(rows, loads_for(rows, settings), min(most_gathered, max(_BORDER * k, 2**14)))
+    border = max(min(_BORDER * k, _LARGE_BORDER), _SMALL_BORDER, FEWEST_GATHERED * k)
+    problem = Problem(rows, loads_for(rows, settings), min(most_gathered, border))
     run = Run(replace(settings.as_kmeans(), sample_size=most_gathered), monitor, Deadline(settings.max_time))
     if (state := monitor.load("start")) is None:
         monitor.save("start", state := _as_state(best_start(problem, run)))
-    tol = run.settings.tolerance(
-        COARSE_TOLERANCE if rows.n_rows * rows.width > HUGE_VALUES else FINE_TOLERANCE
-    )
+    costly = rows.n_rows * rows.width > HUGE_VALUES or k >= COSTLY_CLUSTERS
+    tol = run.settings.tolerance(COARSE_TOLERANCE if costly else FINE_TOLERANCE)
     pricing, rounds = _iterate(problem, _as_pricing(state), run, tol)
     pricing, last = _settle(problem, pricing, run)
     steps = [*rounds.steps, Step("final", last.sums.error)]
@@ -76,8 +77,10 @@ def _iterate(problem: Problem, pricing: Pricing, run: Run, tol: float) -> tuple[
     rounds = Rounds(run, "balanced", tol, True, **_as_state(pricing))
     while rounds.go_on:
         pricing = _as_pricing(rounds.state)
-        error, moved = problem.round(pricing, run.seed("border"))
-        rounds.record(error, np.array_equal(moved.centers, pricing.centers), **_as_state(moved))
+        done = problem.round(pricing, run.seed("border"))
+        rounds.record(
+            done.error, np.array_equal(done.means, pricing.centers), **_as_state(done.at(done.means))
+        )
     return _as_pricing(rounds.state), rounds
 
 

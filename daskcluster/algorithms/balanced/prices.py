@@ -6,7 +6,7 @@ shrinks with the correction. So a few passes leave only moves among rows that we
 """
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -21,7 +21,7 @@ from daskcluster.engine.geometry import Geometry
 from daskcluster.engine.rows import Rows
 from daskcluster.kernels.draws import uniforms
 from daskcluster.kernels.sums import Sums
-from daskcluster.kernels.transport import Costs, Flow, cheapest, transport
+from daskcluster.kernels.transport import Costs, Flow, centered_prices, cheapest, transport
 
 # The tie-breaker, relative to distances and to prices: too little to matter, but visible in float64.
 _TILT, _PRICE_TILT = 2.0**-20, 2.0**-30
@@ -29,6 +29,12 @@ _N_STRATA = 32  # per cluster, of margins; each is four times as wide as the one
 _AMPLE_STRATUM = 512  # rows that any stratum may bring, if there is room
 _TILT_SEED = 0
 _CENTERING_SWEEPS = 12
+_RIM_EDGES = 3  # out of each cluster, and as many into it
+SURE_MARGIN = 0.9  # margins are estimates in float32, and the solver takes this share for a lower bound
+
+
+def tilt_draws(positions: np.ndarray) -> np.ndarray:
+    return uniforms(positions, _TILT_SEED)
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,7 +53,7 @@ class Pricing:
         return _TILT * self.scale + _PRICE_TILT * float(np.ptp(self.prices))
 
     def costs(self, block: Block, positions: np.ndarray) -> Costs:
-        return block.costs(self.centers, uniforms(positions, _TILT_SEED) * (self.tilt / len(self.centers)))
+        return block.costs(self.centers, tilt_draws(positions) * (self.tilt / len(self.centers)))
 
     def label(self, block: Block) -> tuple[np.ndarray, np.ndarray]:
         """Each row's cluster, and about how much more the next one would cost."""
@@ -62,6 +68,49 @@ class Pricing:
 
     def model(self, metric: str) -> PricedModel:
         return PricedModel(self.centers, metric, prices=self.prices)
+
+
+class Rim(NamedTuple):
+    """For each cluster in turn, the rows that would be the first to leave it and to join it."""
+
+    block: Block
+
+    @classmethod
+    def of(cls, block: Block, flow: Flow, prices: np.ndarray) -> "Rim":
+        k = len(prices)
+        slack, clusters = flow.losses[:k, :k] + (prices - prices[:, None]), np.arange(k)
+        both_ways, edges = np.array([slack, slack.T]), np.empty((min(_RIM_EDGES, k - 1), 2, k), np.int64)
+        for tightest in edges:
+            both_ways.argmin(axis=2, out=tightest)
+            both_ways[[[0], [1]], clusters, tightest] = np.inf
+        movers = np.concatenate([flow.movers[clusters, edges[:, 0]], flow.movers[edges[:, 1], clusters]]).T
+        return cls(as_block(block.take(flow.pieces["row"][movers.ravel()]), None, block.geometry))
+
+    def carry(self, pricing: Pricing, centers: np.ndarray) -> Pricing:
+        """Other centers, with prices that keep the boundaries about where they are.
+
+        On skewed data a center may lie far from its boundary, and a small step of it then sweeps up all rows.
+        """
+        if not (each := len(self.block) // len(centers)):
+            return replace(pricing, centers=centers)
+        labels = np.arange(len(self.block)) // each
+        before, after = (self.block.squares(at, labels) for at in (pricing.centers, centers))
+        falls = (before - after).reshape(-1, each)
+        # Only what a cluster's whole rim agrees on. The rest turns the boundary, which no price undoes.
+        rises = np.clip(0, falls.min(axis=1), falls.max(axis=1))
+        return Pricing(centers, pricing.prices + rises * (pricing.prices != 0), pricing.scale)
+
+
+class Round(NamedTuple):
+    """The prices that balance some centers, the clusters' means at those prices, and the error there."""
+
+    pricing: Pricing
+    means: np.ndarray
+    error: float
+    rim: Rim
+
+    def at(self, centers: np.ndarray) -> Pricing:
+        return self.rim.carry(self.pricing, centers)
 
 
 class _Taken(NamedTuple):
@@ -139,6 +188,7 @@ class Correction(NamedTuple):
     positions: np.ndarray  # of the gathered rows that move, rising
     labels: np.ndarray
     exact: bool  # whether the bounds are met by the moves of these very rows, not of rows like them
+    rim: Rim
 
 
 def correct(
@@ -162,9 +212,11 @@ def correct(
     room = np.maximum(border.totals[rows.labels] // rows.loads, 1)
     masses = rows.loads * np.minimum(multiples, room)
     bounds = counted.bounds(int(border.totals.sum()), len(border.totals))
-    costs = pricing.costs(as_block(rows.values, None, border.geometry), rows.positions)
-    # Margins are estimates in float32, and the solver takes them for lower bounds.
-    flow = transport(costs, pricing.prices, rows.labels, 0.9 * rows.margins, masses, border.totals, bounds)
+    block = as_block(rows.values, None, border.geometry)
+    costs = pricing.costs(block, rows.positions)
+    flow = transport(
+        costs, pricing.prices, rows.labels, SURE_MARGIN * rows.margins, masses, border.totals, bounds
+    )
     pieces = flow.pieces[len(masses) :]
     pieces = pieces[(pieces["mass"] > 0) & (pieces["cluster"] != rows.labels[pieces["row"]])]
     exact = not flow.excess.any() and bool((multiples[pieces["row"]] == 1).all())
@@ -175,7 +227,8 @@ def correct(
     if len(pieces):
         movers = as_block(moved.values, moved.weights * (pieces["mass"] / moved.loads), border.geometry)
         sums = sums.after_move(*(movers.sums(each, pricing.centers, grid) for each in (moved.labels, labels)))
-    return Correction(_centered_prices(flow, pricing.scale), sums, moved.positions, labels, exact)
+    prices = centered_prices(costs, flow, pricing.scale, _CENTERING_SWEEPS)
+    return Correction(prices, sums, moved.positions, labels, exact, Rim.of(block, flow, prices))
 
 
 def _unsplit(pieces: np.ndarray, rows: _Taken) -> np.ndarray:
@@ -195,21 +248,6 @@ def _unsplit(pieces: np.ndarray, rows: _Taken) -> np.ndarray:
     return np.concatenate([pieces[~split], whole[whole["cluster"] != rows.labels[whole["row"]]]])
 
 
-def _centered_prices(flow: Flow, scale: float) -> np.ndarray:
-    """The solver leaves boundaries touching rows; these prices put them in the gaps between rows."""
-    prices, sink = flow.prices.copy(), len(flow.heads)
-    free = (flow.spare > 0).all(axis=0)
-    for _ in range(_CENTERING_SWEEPS):
-        slack = flow.losses + (prices - prices[:, None])
-        up, down = slack.min(axis=1), slack.min(axis=0)
-        bounded = np.isfinite(up + down)
-        # A price grows by small steps only: half the gap to a far cluster would drown all other costs.
-        net = prices[bounded] - prices[sink]
-        steps = (up[bounded] - down[bounded]) / 2
-        prices[bounded] += np.clip(steps, -scale - np.maximum(net, 0), scale - np.minimum(net, 0))
-    return np.where(free, 0, prices[:sink] - prices[sink])
-
-
 class Problem(NamedTuple):
     """Rows, the bounds on their clusters' loads, and how many of them a pass may gather."""
 
@@ -217,17 +255,21 @@ class Problem(NamedTuple):
     loads: RowLoads
     border_size: int
 
-    def on(self, sample: Block, border_size: int) -> "Problem":
-        return Problem(Rows.of(sample), self.loads, border_size)
-
     def step(self, pricing: Pricing, seed: int, final: bool = False, alone: bool = False) -> Correction:
         sums, border = self.rows.map_reduce(
             count_at_prices, pricing, self.loads, self.rows.grid, self.border_size, seed
         )
         return correct(pricing, sums, border, self.loads, self.rows.grid, final, alone)
 
-    def round(self, pricing: Pricing, seed: int) -> tuple[float, Pricing]:
-        """New prices and then new centers, with the error there."""
-        prices, sums, *_ = self.step(pricing, seed)
-        centers = centers_of(sums, pricing.centers, self.rows.geometry)
-        return max(error_at(centers, sums, pricing.centers), 0), Pricing(centers, prices, pricing.scale)
+    def round(self, pricing: Pricing, seed: int) -> Round:
+        step = self.step(pricing, seed)
+        priced, sums = replace(pricing, prices=step.prices), step.sums
+        if self.rows.is_sparse and not step.exact:
+            # A sparse row cannot stand for others in the sums, as it has other columns.
+            sums = self.rows.map_reduce(_sum_at_prices, priced, self.rows.grid)
+        means = centers_of(sums, pricing.centers, self.rows.geometry)
+        return Round(priced, means, max(error_at(means, sums, pricing.centers), 0), step.rim)
+
+
+def _sum_at_prices(block: Block, pricing: Pricing, grid: np.ndarray) -> Sums:
+    return block.sums(pricing.label(block)[0], pricing.centers, grid)
