@@ -151,8 +151,14 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
         ):
             if earlier is None:
                 require_room(settings.n_clusters, rows.n_rows, rows.n_features)
-            fit = continue_stream(rows, earlier and self._fit, half_life or np.inf, Run(settings, monitor))
-            self._keep(fit, fitted(), rows)
+            run, in_memory = Run(settings, monitor), not is_lazy(given.X)
+            fit, labels = continue_stream(rows, earlier and self._fit, half_life or np.inf, run, in_memory)
+            if labels is None:
+                self._keep(fit, fitted(), rows)
+            else:
+                self._adopt(fit)
+                self.labels_ = given.arrange(labels)
+                self._warn()
         return self
 
     def transform(self, X: Data, *, dim: Dims = None) -> Data:

@@ -8,13 +8,16 @@ from daskcluster.algorithms.kmeans.run import Run
 from daskcluster.algorithms.kmeans.seeding import plus_plus_on_sample, seed_centers
 from daskcluster.algorithms.kmeans.tally import as_fit, measure, measure_filled, too_few_rows
 from daskcluster.algorithms.model import Fit
-from daskcluster.engine.blocks import Block
+from daskcluster.engine.blocks import Block, CenterIndex
 from daskcluster.engine.blocks.base import Running
 from daskcluster.engine.rows import Rows
 from daskcluster.errors import InputError
 from daskcluster.kernels.macqueen import Stream
 from daskcluster.kernels.sparse_moves import ScaledStream
+from daskcluster.kernels.sums import Sums, bins_of
 from daskcluster.wording import mention
+
+_SEEDING_ROWS, _SEEDING_ROWS_PER_CENTER = 2**13, 32
 
 
 def macqueen(rows: Rows, run: Run) -> Fit:
@@ -24,8 +27,13 @@ def macqueen(rows: Rows, run: Run) -> Fit:
     return replace(fit, stream=stream) if np.array_equal(centers, _centers(stream, rows)) else fit
 
 
-def continue_stream(rows: Rows, earlier: Fit | None, half_life: float, run: Run) -> Fit:
-    """Go on from an earlier fit of any algorithm, or begin. The figures describe these rows alone."""
+def continue_stream(
+    rows: Rows, earlier: Fit | None, half_life: float, run: Run, labelled: bool
+) -> tuple[Fit, np.ndarray | None]:
+    """Go on from an earlier fit of any algorithm, or begin. The figures describe these rows alone.
+
+    If `labelled`, the rows' labels may come too, where measuring them gives those for free.
+    """
     if run.settings.outliers:
         raise InputError(
             f"A stream cannot know its farthest rows; use fit, or set {mention('outliers')} to 0."
@@ -41,9 +49,28 @@ def continue_stream(rows: Rows, earlier: Fit | None, half_life: float, run: Run)
         stream = _replenished(rows, stream, half_life, run)
     centers = _centers(stream, rows)
     n_iter = 1 + (earlier.n_iter if earlier else 0)
-    fit, k = as_fit(rows, centers, measure(rows, centers), [], n_iter, finished), run.settings.n_clusters
+    survey = rows.survey
+    unweighted = survey.n_weighted == rows.n_rows and survey.largest[-1] == survey.smallest[-1] == 1
+    quick = labelled and unweighted and not rows.is_sparse
+    sums, labels = _count_and_label(rows, centers) if quick else (measure(rows, centers), None)
+    fit, k = as_fit(rows, centers, sums, [], n_iter, finished), run.settings.n_clusters
     short = len(centers) < k and run.settings.empty == "relocate"
-    return replace(fit, stream=stream, notes=[too_few_rows(len(centers), k)] if short else ())
+    return replace(fit, stream=stream, notes=[too_few_rows(len(centers), k)] if short else ()), labels
+
+
+def _count_and_label(rows: Rows, centers: np.ndarray) -> tuple[Sums, np.ndarray]:
+    """For unweighted rows, the labels and `measure` without the sums of features, in one pass."""
+    bins, parts = rows.map_reduce(_label_block, CenterIndex(centers))
+    labels = np.empty(rows.n_rows, np.int32)
+    for positions, part in parts:
+        labels[positions] = part
+    sizes = np.bincount(labels, minlength=len(centers))
+    return Sums(sizes, sizes.astype(np.float64).reshape(-1, 1, 1), bins), labels
+
+
+def _label_block(block: Block, index: CenterIndex) -> tuple[np.ndarray, list[tuple[np.ndarray, np.ndarray]]]:
+    labels = block.nearest(index)
+    return bins_of(block.squares(index.centers, labels)), [(block.positions(), labels)]
 
 
 def _replenished(rows: Rows, stream: Stream, half_life: float, run: Run) -> Stream:
@@ -68,7 +95,11 @@ def _start(rows: Rows, run: Run) -> tuple[Stream, int]:
     """A new stream and its first row. Seeds weigh nothing, unless they are the first rows themselves."""
     k = run.settings.n_clusters
     weights, idle = np.zeros(k), np.zeros(k, np.int64)
-    if not (isinstance(run.settings.init, str) and run.settings.init == "first"):
+    init = run.settings.init if isinstance(run.settings.init, str) else "given"
+    if init == "auto" and not rows.is_sparse:  # the stream soon forgets seeds, so a small sample will do
+        size = min(run.settings.most_gathered(rows.width), max(_SEEDING_ROWS, _SEEDING_ROWS_PER_CENTER * k))
+        run = replace(run, settings=replace(run.settings, sample_size=size))
+    if init != "first":
         return Stream(seed_centers(rows, run), weights, idle), 0
     first = rows.first(k)
     found = len(first.positions)

@@ -47,6 +47,19 @@ def test_partial_fit_continues_the_stream_through_a_file(blobs, squares, tmp_pat
     assert model.inertia_ == pytest.approx(-model.score(batch))
 
 
+@pytest.mark.parametrize("metric, half_life", [("euclidean", None), ("euclidean", 300), ("cosine", None)])
+def test_looking_ahead_changes_nothing(metric, half_life):
+    X = np.random.default_rng(0).normal(size=(9000, 12)) + np.linspace(0, 2, 9000)[:, None]
+    whole, stepwise = (KMeans(16, init="first", metric=metric) for _ in range(2))
+    whole.partial_fit(X, half_life=half_life)
+    for batch in np.split(X, 9):
+        stepwise.partial_fit(batch, half_life=half_life)
+    np.testing.assert_array_equal(whole.cluster_centers_, stepwise.cluster_centers_)
+    expected = textbook(X, 16, half_life=half_life or np.inf, cosine=metric == "cosine")
+    np.testing.assert_allclose(whole.cluster_centers_, expected, atol=1e-12)
+    np.testing.assert_array_equal(whole.cluster_weights_, np.bincount(whole.predict(X)))
+
+
 def test_partial_fit_continues_a_fit(blobs):
     X = blobs(900)
     model = KMeans(4, algorithm="macqueen", init="first").fit(X[:300]).partial_fit(X[300:])
