@@ -5,13 +5,13 @@ from dataclasses import replace
 import numpy as np
 
 from daskcluster.algorithms.kmeans.coreset import Coreset, Importance, assign_on_threads
-from daskcluster.algorithms.kmeans.hartigan_wong import refine
 from daskcluster.algorithms.kmeans.lloyd import lloyd
 from daskcluster.algorithms.kmeans.many.fit import MANY_CLUSTERS, finish, many_centers
 from daskcluster.algorithms.kmeans.run import Run
 from daskcluster.algorithms.kmeans.search import search
-from daskcluster.algorithms.kmeans.seeding import seed_centers
+from daskcluster.algorithms.kmeans.seeding import gather_coreset, seed_centers
 from daskcluster.algorithms.kmeans.settings import KMeansSettings
+from daskcluster.algorithms.kmeans.swaps import search_by_swaps, suits_summary, swap_few_rows
 from daskcluster.algorithms.kmeans.tally import (
     as_fit,
     assigned,
@@ -30,12 +30,11 @@ from daskcluster.kernels.sums import Sums
 
 # docs/algorithms.md says what each of these trades.
 _ROWS_PER_CENTER, _FEWEST_SAMPLED = 1024, 2**16
+_MOST_WEIGHED_ROWS = 2**21  # up to here, a summary starts from a sample that favours far rows
 _FEW_ROWS_PER_CENTER = 256  # with no more than this, any sample would cost over 1% in error
 _AMPLE_ROWS_PER_CENTER = 100  # huge data then gets one round, as a second would gain about 0.01%
 # Work is counted in rows x features x clusters.
 _FINE_ROUND_WORK = 2**27  # rounds that cost no more go on to a fine tolerance
-_SWAP_WORK_BUDGET = 2**23  # for all random swaps together
-_MOST_SWAP_ROWS, _SWAPS_PER_CENTER, _SWAP_SWEEPS = 2**14, 16, 20
 # The search is repeated if rows worse than any sampled hold this share of one cluster's error,
 _MISSED_SHARE = 0.02
 _FAR = 8  # or if an overweighted center lies this many mean squared distances from all others
@@ -96,6 +95,13 @@ def _work(n_rows: int, n_features: int, k: int) -> int:
 def _search_and_check(rows: Rows, start: np.ndarray | None, size: int, run: Run) -> dict[str, np.ndarray]:
     """Centers, and the errors over all rows before and after their one round of Lloyd, if they had it."""
     run.monitor.report("sampling")
+    k = run.settings.n_clusters
+    if size < rows.n_rows <= _MOST_WEIGHED_ROWS and suits_summary(rows, k):
+        # Swaps are so exact that a uniform sample's luck with far rows would decide between their results.
+        return {
+            "centers": _best_centers(gather_coreset(rows, size, k, run), start, run, rows.n_rows),
+            "errors": np.empty(0),
+        }
     sample = rows.whole() if rows.n_rows <= size else rows.gather(size, run.seed("sample"))
     centers = _best_centers(sample, start, run, rows.n_rows)
     if rows.n_rows <= 2 * size and rows.survey.n_weighted <= size:
@@ -138,38 +144,12 @@ def _tally_and_draw(
 
 
 def _best_centers(sample: Block, start: np.ndarray | None, run: Run, n_rows: int) -> np.ndarray:
-    centers = search(sample, start, run, n_rows)
-    work = _work(len(sample), sample.n_features, len(centers))
-    if len(sample) == n_rows <= _MOST_SWAP_ROWS and work <= _SWAP_WORK_BUDGET and sample.n_stored is None:
-        k = len(centers)
-        centers = _try_swaps(
-            sample, centers, min(_SWAP_WORK_BUDGET // work, 2 * k * (k - 1), _SWAPS_PER_CENTER * k), run
-        )
+    if suits_summary(Rows.of(sample), run.settings.n_clusters):
+        centers = search_by_swaps(sample, start, run)
+    else:
+        centers = search(sample, start, run, n_rows)
+        centers = swap_few_rows(sample, centers, run) if len(sample) == n_rows else centers
     return _in_order_of(start, centers)
-
-
-def _try_swaps(block: Block, centers: np.ndarray, n_trials: int, run: Run) -> np.ndarray:
-    """Move one center to a far row, let Hartigan-Wong settle, and keep the better (Fränti's random swap)."""
-    random, grid = run.random("swaps"), Rows.of(block).grid
-
-    def settle(start: np.ndarray) -> tuple[float, np.ndarray]:
-        labels = block.nearest(start)
-        sums = refine(block, labels, block.sums(labels, start, grid), start, grid, _SWAP_SWEEPS)
-        moved = centers_of(sums, start, block.geometry)
-        return block.error(moved), moved
-
-    (error, centers), odds = settle(centers), None
-    for _ in range(n_trials):
-        if odds is None:
-            odds = np.cumsum(block.assign(centers)[1] * block.row_weights)
-        if odds[-1] == 0 or run.deadline.passed:
-            break
-        trial = centers.copy()
-        trial[random.integers(len(trial))] = block.points(np.searchsorted(odds, random.random(1) * odds[-1]))
-        trial_error, trial = settle(trial)
-        if trial_error < error * (1 - 1e-9):
-            error, centers, odds = trial_error, trial, None
-    return centers
 
 
 def _in_order_of(start: np.ndarray | None, centers: np.ndarray) -> np.ndarray:

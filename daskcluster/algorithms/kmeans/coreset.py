@@ -49,7 +49,8 @@ class Importance(NamedTuple):
     def estimate(cls, sample: Block, labels: np.ndarray, squares: np.ndarray, k: int) -> "Importance":
         weights = sample.row_weights
         cluster_weights = np.maximum(np.bincount(labels, weights, k), weights.min())
-        limit = np.quantile(squares, _ERROR_QUANTILE, weights=weights, method="inverted_cdf")
+        uneven = weights if weights.min() < weights.max() else None  # weights make NumPy sort all rows
+        limit = np.quantile(squares, _ERROR_QUANTILE, weights=uneven, method="inverted_cdf")
         error = (weights * squares)[squares < limit].sum()
         return cls(
             _BY_WEIGHT / weights.sum() + _BY_CLUSTER / (k * cluster_weights), _BY_ERROR / max(error, 1e-200)

@@ -93,3 +93,20 @@ def test_max_iter_counts_the_rounds_over_all_rows(blobs):
     for max_iter in (1, 2, 3):
         model = KMeans(9, tol=0, max_iter=max_iter, sample_size=2000, random_state=0).fit(blobs(30_000))
         assert (model.n_iter_, model.converged_) == (max_iter, False)
+
+
+def test_every_seed_finds_the_best_partition_of_a_square():
+    X = np.indices((120, 120)).reshape(2, -1).T.astype(float)
+    X = np.vstack([X, X + np.array([500, 0])])
+    quarters = len(X) * 2 * np.arange(60).var()
+    assert max(KMeans(8, random_state=seed).fit(X).inertia_ for seed in range(5)) == pytest.approx(
+        quarters, rel=1e-3
+    )
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+def test_seeds_agree_on_a_long_tail(weighted):
+    random = np.random.default_rng(0)
+    X, weights = random.lognormal(size=(100_000, 2)), random.uniform(0, 2, 100_000) if weighted else None
+    errors = [KMeans(12, random_state=seed).fit(X, sample_weight=weights).inertia_ for seed in range(6)]
+    assert max(errors) < 1.007 * min(errors)
