@@ -36,7 +36,17 @@ PREDICTED_ROWS, PREDICTED_WORKERS = 10**10, 200
 PREDICTED_THREADS = 4 * PREDICTED_WORKERS
 PREDICTED_PARTS = PREDICTED_ROWS * ROW_BYTES / PART_BYTES
 _ROUNDS = 3
-_IDLE_SECONDS = shrunk(3, 1)
+# The processes' chores go by wall time, which is long where so many share a few cores.
+_QUIET = {
+    "DASK_LOGGING__DISTRIBUTED": "error",
+    "DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED": "False",
+    "DASK_DISTRIBUTED__ADMIN__TICK__INTERVAL": "1s",
+    "DASK_DISTRIBUTED__ADMIN__SYSTEM_MONITOR__INTERVAL": "1h",
+    "DASK_DISTRIBUTED__SCHEDULER__WORKER_TTL": "1h",
+    "DASK_DISTRIBUTED__WORKER__MEMORY__MONITOR_INTERVAL": "1h",
+    "OMP_NUM_THREADS": "1",
+    "OPENBLAS_NUM_THREADS": "1",
+}
 
 
 class Cost(NamedTuple):
@@ -62,45 +72,37 @@ def _cluster() -> Iterator[Client]:
     scheduler = partial(_serve, Scheduler, port=0, dashboard=False, dashboard_address="127.0.0.1:0")
     worker = partial(_serve, Worker, nthreads=THREADS, memory_limit="2GB", dashboard_address="127.0.0.1:0")
     processes = [context.Process(target=serve, daemon=True) for serve in [scheduler, *[worker] * WORKERS]]
-    quiet = {"DASK_LOGGING__DISTRIBUTED": "error", "DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED": "False"}
     try:
-        with patch.dict(os.environ, quiet, OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1"):
+        with patch.dict(os.environ, _QUIET):
             for process in processes:
                 process.start()
         with Client(scheduler_file="scheduler.json") as client:
             client.wait_for_workers(WORKERS, timeout=120)
+            client.run(lambda dask_worker: dask_worker.periodic_callbacks["heartbeat"].stop())
             yield client
     finally:
-        for process in filter(multiprocessing.Process.is_alive, processes):
+        for process in filter(multiprocessing.Process.is_alive, reversed(processes)):
             process.kill()
             process.join()
 
 
-class _Meter:
-    """Counts what a call costs. The scheduler's CPU time at rest, mostly heartbeats, is taken off."""
+def _cost(client: Client, call: Callable[[], object], times: int = 1) -> Cost:
+    def sent() -> int:
+        return sum(client.run(lambda dask_worker: dask_worker.transfer_outgoing_bytes_total).values())
 
-    def __init__(self, client: Client) -> None:
-        self._client, self._at_rest = client, 0.0
-        self._at_rest = self(partial(time.sleep, _IDLE_SECONDS)).scheduler / _IDLE_SECONDS
+    def counters() -> np.ndarray:
+        time.sleep(0.2)  # for the scheduler to forget the last tasks, which is part of their cost
+        there = client.run_on_scheduler(lambda dask_scheduler: (dask_scheduler.n_tasks, time.process_time()))
+        return np.array([*there, time.process_time()])
 
-    def _sent(self) -> int:
-        return sum(self._client.run(lambda dask_worker: dask_worker.transfer_outgoing_bytes_total).values())
-
-    def _now(self) -> np.ndarray:
-        tasks, seconds = self._client.run_on_scheduler(
-            lambda dask_scheduler: (dask_scheduler.n_tasks, time.process_time())
-        )
-        return np.array([tasks, seconds - self._at_rest * time.perf_counter(), time.process_time()])
-
-    def __call__(self, call: Callable[[], object], times: int = 1) -> Cost:
-        sent, before = self._sent(), self._now()
-        for _ in range(times):
-            call()
-        tasks, scheduler, client = (self._now() - before) / times
-        return Cost(tasks, (self._sent() - sent) / times, scheduler, client)
+    sent_before, before = sent(), counters()
+    for _ in range(times):
+        call()
+    tasks, on_scheduler, on_client = (counters() - before) / times
+    return Cost(tasks, (sent() - sent_before) / times, on_scheduler, on_client)
 
 
-def _rounds(meter: _Meter) -> Cost:
+def _rounds(client: Client) -> Cost:
     """Returns the cost of the first case."""
     table = Table(
         f"One round of Lloyd on {WORKERS} workers of {THREADS} threads",
@@ -112,7 +114,7 @@ def _rounds(meter: _Meter) -> Cost:
         centers = np.random.default_rng(0).random((k, FEATURES))
         with patch("daskcluster.engine.placement._MEMORY_SHARE", share), open_rows(as_source(X)) as rows:
             measure(rows, centers)
-            costs.append(cost := meter(partial(measure, rows, centers), _ROUNDS))
+            costs.append(cost := _cost(client, partial(measure, rows, centers), _ROUNDS))
         sent, per_task = cost.sent / 1e6, 1000 * cost.scheduler / cost.tasks
         table.row(place, n_chunks, k, centers.nbytes / 1e6, round(cost.tasks), sent, per_task)
     return costs[0]
@@ -151,7 +153,7 @@ def _work_per_row() -> float:
     return (seconds[2] - seconds[1]) / ((sizes[2] - sizes[1]) * n_rows)
 
 
-def _commands(meter: _Meter, client: Client) -> tuple[Cost, float]:
+def _commands(client: Client) -> tuple[Cost, float]:
     """The cost with as many parts in a task as in the prediction, and the client's seconds for a file."""
     table = Table(
         f"The default fit of a table, with its labels, on {WORKERS} workers of {THREADS} threads",
@@ -161,7 +163,9 @@ def _commands(meter: _Meter, client: Client) -> tuple[Cost, float]:
     few, many = 2 * threads, round(PREDICTED_PARTS / PREDICTED_THREADS) * threads
     inputs = {count: _write(f"small{count}", count, shrunk(2500, 300)) for count in (few, many)}
     _fit_as_if_huge(inputs[few], client)
-    costs = {count: meter(partial(_fit_as_if_huge, folder, client)) for count, folder in inputs.items()}
+    costs = {
+        count: _cost(client, partial(_fit_as_if_huge, folder, client)) for count, folder in inputs.items()
+    }
     for count, cost in costs.items():
         per_task = 1000 * cost.scheduler / cost.tasks
         table.row(count, round(cost.tasks), cost.sent / 1e6, cost.scheduler, per_task, cost.client)
@@ -192,7 +196,6 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         work_per_row = _work_per_row()
         with _cluster() as client:
-            meter = _Meter(client)
-            one_round = _rounds(meter)
-            command, client_per_part = _commands(meter, client)
+            one_round = _rounds(client)
+            command, client_per_part = _commands(client)
         _predict(work_per_row, command, client_per_part, one_round)
