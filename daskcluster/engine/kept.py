@@ -17,6 +17,7 @@ from dask.typing import Key
 from daskcluster.engine.blocks import Block
 from daskcluster.engine.dealing import Share, Threads, deal, even_runs
 from daskcluster.engine.graphs import Call, OnGraph, Pass, add_up, by_worker, on_a_worker, release
+from daskcluster.engine.scheduling import wait_for
 from daskcluster.engine.subgraphs import Graph
 from daskcluster.engine.task_graph import TaskPlan
 
@@ -73,9 +74,7 @@ class Kept(OnGraph):
         self._shares = shares
         # Where tasks have to queue, or the user places them, only the scheduler knows where they end up.
         if not on_a_worker() and (len(shares) > len(self._tasks(shares)) or not self._plan.may_place):
-            from distributed import wait
-
-            wait(self._kept)
+            wait_for(self._kept)
             self._locate()
 
     def _locate(self) -> None:

@@ -6,7 +6,7 @@ other thread. So a job's choice is kept here, and all our graphs are computed th
 
 import sys
 import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
@@ -52,14 +52,21 @@ def user_places(*annotations: Mapping[str, object]) -> bool:
     return any("workers" in each or "resources" in each for each in (dask.get_annotations(), *annotations))
 
 
+def wait_for(futures: Iterable[Any]) -> None:
+    """Until each has a result or an error. Dask's `wait` needs a default client, which a job's is not."""
+    for future in futures:
+        if not future.done():
+            future.exception()
+
+
 def workers_of(client: Any, nodes: Mapping[int, object]) -> dict[int, str]:
     """A worker that holds each of those nodes of a graph that are futures, once they are computed."""
-    from distributed import Future, wait
+    from distributed import Future
 
     futures = {number: node for number, node in nodes.items() if isinstance(node, Future)}
     if not futures:
         return {}
-    wait(list(futures.values()))
+    wait_for(futures.values())
     workers = client.who_has(list(futures.values()))
     return {number: min(workers[future.key]) for number, future in futures.items() if workers[future.key]}
 

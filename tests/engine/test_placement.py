@@ -4,7 +4,7 @@ import dask
 import dask.array as da
 import numpy as np
 import pytest
-from distributed import get_task_stream
+from distributed import Client, get_task_stream
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -13,6 +13,7 @@ from daskcluster.engine import placement
 from daskcluster.engine.blocks.base import CACHE_BYTES_PER_ROW
 from daskcluster.engine.geometry import EUCLIDEAN
 from daskcluster.engine.inputs.source import as_source
+from daskcluster.engine.scheduling import running_on
 
 
 @pytest.fixture
@@ -106,6 +107,15 @@ def test_many_blocks_and_large_centers(blobs, client, monkeypatch):
     inertia = KMeans(40, **options).fit(da.from_array(X, chunks=(10, 400))).inertia_
     with dask.config.set(scheduler="threads"):
         assert inertia == KMeans(40, **options).fit(X).inertia_
+
+
+def test_a_client_that_is_not_the_default(blobs, scheduler_address, monkeypatch):
+    monkeypatch.setattr(placement, "_KEPT_TASK_BYTES", 1)
+    monkeypatch.setattr(placement, "_STREAMED_TASK_BYTES", 1)
+    X, model = blobs(600), KMeans(4, algorithm="lloyd", init="first", max_iter=2)
+    expected = model.fit(X).inertia_
+    with Client(scheduler_address, set_as_default=False) as client, running_on(client.get):
+        assert model.fit(client.persist(da.from_array(X, (100, 3)) + 0)).inertia_ == expected
 
 
 def test_a_fit_inside_a_task(blobs, client):
