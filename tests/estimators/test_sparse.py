@@ -235,6 +235,14 @@ def test_balanced(metric):
     assert list(np.bincount(BalancedKMeans(4, metric=metric, random_state=0).fit(X).labels_)) == [75] * 4
 
 
+def test_balanced_centers_are_means_where_most_terms_are_rare():
+    terms = (20_000 ** np.random.default_rng(0).random(32_000) ** 0.5).astype(np.int32)
+    X = normalize(sp.csr_array((np.log(1.0 + terms), (np.arange(32_000) // 4, terms)), (8000, 20_000)))
+    model = BalancedKMeans(10, random_state=0).fit(X)
+    assert model.inertia_ < KMeans(1).fit(X).inertia_
+    assert model.history_.inertia.iloc[-2] == pytest.approx(model.inertia_, rel=2e-3)
+
+
 def test_outliers_and_nearest(squares):
     X = sp.vstack([uneven(length=60, on_topic=0.95), 1e4 * sp.eye_array(2, 203)], format="csr")
     model = KMeans(4, outliers=0.01, random_state=0).fit(X)
