@@ -10,6 +10,7 @@ import scipy.sparse as sp
 import sklearn.cluster
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy.optimize import linear_sum_assignment
 from sklearn.metrics import adjusted_rand_score, euclidean_distances
 from sklearn.preprocessing import normalize
 
@@ -227,11 +228,16 @@ def test_hierarchies(options, tmp_path):
 
 
 @pytest.mark.parametrize("metric", METRICS)
-def test_balanced(metric):
+def test_balanced(metric, squares):
     X = uneven()
     options = {"init": X[:4].toarray() + 0.01, "metric": metric, "max_iter": 3, "random_state": 0}
-    ours, theirs = (BalancedKMeans(4, **options).fit(each) for each in (chunked(X, 170), X.toarray()))
-    np.testing.assert_array_equal(ours.labels_.compute(), theirs.labels_)
+    lazy, whole = (BalancedKMeans(4, **options).fit(each) for each in (chunked(X, 170), X))
+    np.testing.assert_array_equal(lazy.labels_.compute(), whole.labels_)
+    table = squares((normalize(X) if metric == "cosine" else X).toarray(), whole.cluster_centers_)
+    seats = table.repeat(75, axis=1)
+    assert table[np.arange(300), whole.labels_].sum() == pytest.approx(
+        seats[linear_sum_assignment(seats)].sum()
+    )
     assert list(np.bincount(BalancedKMeans(4, metric=metric, random_state=0).fit(X).labels_)) == [75] * 4
 
 
