@@ -3,6 +3,7 @@
 import math
 import os
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -107,7 +108,9 @@ def _warm_up() -> None:
     with dask.config.set(scheduler="threads"):
         for n_features in (8, 128):
             X = mixture(20_000, n_features, 200)
-            KMeans(1024, random_state=SEED).fit(X).nearest(X, 2)
+            model = KMeans(1024, random_state=SEED).fit(X)
+            model.nearest(X, 2)
+            KMeans(1024, random_state=SEED, sample_size=10_000).fit(X)
 
 
 def _against_peers(X: np.ndarray, held_out: np.ndarray, model: KMeans, seconds: float) -> list[object]:
@@ -152,9 +155,10 @@ def _on_workers(shape: Shape, n_workers: int) -> Iterator[da.Array]:
 
 
 def _fit(rows: np.ndarray | da.Array, k: int) -> tuple[float, KMeans, float]:
-    """Seconds, the model, and megabytes."""
-    (seconds, model), memory = _with_memory(partial(once, partial(KMeans(k, random_state=SEED).fit, rows)))
-    return seconds, model, memory
+    """Seconds, the model, and megabytes. The fit is too long to make again if something has to compile."""
+    start = time.perf_counter()
+    model, memory = _with_memory(partial(KMeans(k, random_state=SEED).fit, rows))
+    return time.perf_counter() - start, model, memory
 
 
 def _largest_case() -> tuple[list[object], list[object]]:

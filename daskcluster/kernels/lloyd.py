@@ -50,7 +50,7 @@ class Assignment:
             sort_rows(data, panel.centers, rows, self.labels)
             count = _search_near(data, panel, tile, rows, bounds, origins, Neighbours.among(panel.centers))
         elif sieve and (faster := sieve_if_faster(sieve, data, rows, len(panel.centers), 2)):
-            count = self._sift(faster, panel.scale, rows, origins, with_gaps=before is not None)
+            count = self._sift(faster, panel.scale, rows, origins)
         else:
             count = _search(data, panel, tile, rows, bounds, origins)
         if self._ledger is not None:
@@ -59,13 +59,11 @@ class Assignment:
             self._ledger.enter(data, moved, self.labels.take(moved))
         self._panel = panel
 
-    def _sift(
-        self, sieve: Sieve, scale: float, rows: np.ndarray, origins: np.ndarray, with_gaps: bool
-    ) -> int:
-        """As `_search`. Gaps take a second center, and those of a first round seldom outlast its move."""
-        labels, squares = sieve.nearest(self._data, rows, 1 + with_gaps)
+    def _sift(self, sieve: Sieve, scale: float, rows: np.ndarray, origins: np.ndarray) -> int:
+        """As `_search`, through a sieve."""
+        labels, squares = sieve.nearest(self._data, rows, 2)
         gaps = (np.sqrt(squares[:, 0]) * (1 - 1e-6) - np.sqrt(squares[:, -1])) * scale
-        self._bounds.gaps[rows] = np.clip(gaps, 0, 1e38)
+        self._bounds.gaps[rows] = np.minimum(gaps, 1e38)
         changed = self.labels[rows] != labels[:, -1]
         moved = rows[changed]
         rows[: len(moved)], origins[: len(moved)] = moved, self.labels[moved]

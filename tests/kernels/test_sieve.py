@@ -5,7 +5,8 @@ from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
 
 from daskcluster import KMeans
-from daskcluster.kernels import sieve
+from daskcluster.engine.blocks import CenterIndex, as_block
+from daskcluster.kernels import lloyd, sieve
 from daskcluster.kernels.data import as_data
 from daskcluster.kernels.sieve import Sieve
 
@@ -69,3 +70,16 @@ def test_lloyd_and_predict_give_the_same_with_the_sieve_as_without(blobs, metric
     monkeypatch.setattr(sieve, "BYTES_PAY", True)
     with pytest.raises(ValueError, match="NaN in row 9"):
         KMeans.from_centers(X[10:600], metric).predict(X)
+
+
+def test_a_center_that_jumps_leaves_most_rows_unread(blobs, monkeypatch):
+    monkeypatch.setattr(sieve, "BYTES_PAY", True)
+    X = blobs(3000, 32, 200)
+    block, centers, searched = as_block(X), X[:600].copy(), []
+    assignment = block.assignment(600, np.empty(0))
+    assignment.follow(CenterIndex(centers))
+    monkeypatch.setattr(lloyd, "sieve_if_faster", lambda make, data, rows, *_: searched.append(len(rows)))
+    centers = np.vstack([X[-1], centers[1:]])
+    assignment.follow(CenterIndex(centers))
+    np.testing.assert_array_equal(assignment.labels, cdist(X, centers).argmin(axis=1))
+    assert searched[0] < 100
