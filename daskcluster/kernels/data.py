@@ -14,6 +14,7 @@ from daskcluster.kernels.simd import squared_distance
 ABSENT = np.empty(0)
 # Numba has no float16. As a record, its bits cannot be mistaken for an integer.
 _HALF = np.dtype([("bits", np.uint16)])
+_LONG_COLUMN = 2**15  # rows, from which a call for each column pays
 
 
 class Data(NamedTuple):
@@ -51,6 +52,9 @@ def as_data(values: np.ndarray, weights: np.ndarray | None = None, cosine: bool 
 def magnitudes(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Per column, the largest absolute value (infinite if any is not finite) and the smallest above 0."""
     n, d = values.shape
+    if d > 1 and n >= _LONG_COLUMN and values.strides[0] == values.itemsize:  # by columns, as pandas has them
+        largest, smallest = np.hstack([magnitudes(values[:, f : f + 1]) for f in range(d)])
+        return largest, smallest
     # Short rows are laid side by side, so that the loop over a row is long enough to vectorize.
     side_by_side = max(512 // d, 1) if values.flags.c_contiguous else 1
     whole = n - n % side_by_side
@@ -62,7 +66,7 @@ def magnitudes(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return largest.reshape(-1, d).max(axis=0).astype(float), smallest.reshape(-1, d).min(axis=0).astype(float)
 
 
-def value_of(values: np.ndarray, i: int, f: int) -> float:
+def value_of(values: np.ndarray, i: int | np.integer, f: int | np.integer) -> float:
     """`values[i, f]`: a float64 if they are, else a float32."""
     return as_numbers(values)[i, f]
 
@@ -78,7 +82,9 @@ def _value_of(values: Any, i: Any, f: Any) -> Callable[..., Any]:
     def of_float(values: Any, i: Any, f: Any) -> Any:
         return values[i, f]
 
-    return {types.Record: of_half, types.Integer: of_integer, types.Float: of_float}[type(values.dtype)]
+    if isinstance(values.dtype, types.Record):
+        return of_half
+    return of_integer if isinstance(values.dtype, types.Integer) else of_float
 
 
 @vectorized(1, returns=types.float32)

@@ -89,8 +89,8 @@ class Emitter:
     def _as_floats(self, stored: Any, array: Any) -> Any:
         if _holds_halves(array):
             return self._from_halves(stored)
-        if isinstance(kind := array._fe_type.dtype, types.Integer):
-            return (self.sitofp if kind.signed else self.uitofp)(stored, self.of(F32))
+        if isinstance(stored.type.element, ir.IntType):
+            return (self.sitofp if array._fe_type.dtype.signed else self.uitofp)(stored, self.of(F32))
         return stored
 
     def read_half(self, array: Any, row: Any, column: Any) -> Any:

@@ -10,6 +10,7 @@ from dask.sizeof import sizeof
 
 from daskcluster.engine.geometry import Geometry
 from daskcluster.engine.ranges import equal_ranges
+from daskcluster.engine.shared import built_once
 from daskcluster.kernels.draws import uniforms
 from daskcluster.kernels.macqueen import Stream
 from daskcluster.kernels.panel import Panel, as_panel
@@ -42,25 +43,25 @@ class CenterIndex:
         """Without the prepared forms, which suit one processor or GPU alone."""
         return type(self), (self.centers, self.prices)
 
-    @cached_property
+    @built_once
     def panel(self) -> Panel:
         centers = self.centers if isinstance(self.centers, np.ndarray) else self.centers.toarray()
         return as_panel(centers, self.prices)
 
-    @cached_property
+    @built_once
     def sieve(self) -> Sieve:
         """In bytes. It knows no prices."""
         return Sieve.of(
             self.centers if isinstance(self.centers, np.ndarray) else self.centers.toarray(), True
         )
 
-    @cached_property
+    @built_once
     def compressed(self) -> "csr_array":
         from daskcluster.engine.blocks.sparse import compressed
 
         return compressed(self.centers)
 
-    @cached_property
+    @built_once
     def postings(self) -> Postings:
         from daskcluster.engine.blocks.sparse import postings_of
 

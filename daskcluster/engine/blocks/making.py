@@ -34,7 +34,7 @@ def stack(tables: Sequence[np.ndarray], order: np.ndarray | None = None) -> np.n
         stacked = vstack([csr_array(table) for table in tables], format="csr")
         return stacked if order is None else stacked[order]
     ends = np.cumsum([len(table) for table in tables])
-    values = np.empty((ends[-1], tables[0].shape[1]), tables[0].dtype)
+    values = np.empty((ends[-1], tables[0].shape[1]), np.result_type(*{table.dtype for table in tables}))
     if order is None:
         return np.concatenate(tables, out=values)
     # Rows go straight to their places: a second array of this size would cost more than the copying.

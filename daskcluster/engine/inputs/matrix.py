@@ -1,14 +1,16 @@
-"""One chunk in memory as a matrix of floats. A masked or missing value becomes NaN."""
+"""One chunk in memory as a matrix that kernels can read. A masked or missing value becomes NaN."""
 
 import numpy as np
 from numpy.typing import DTypeLike
 
+from daskcluster.engine.inputs.gpu import is_on_gpu
 from daskcluster.engine.inputs.lazy import Data
 from daskcluster.engine.inputs.sparse import as_csr, is_sparse
 from daskcluster.errors import InputError
 
-# The kernels are compiled anew for each memory layout, which pays only for arrays larger than this.
-_MOST_VALUES_REORDERED = 2**20
+# The kernels are compiled anew for each memory layout and type, which pays only for arrays larger than this.
+_MOST_VALUES_CONVERTED = 2**20
+_NARROW_TYPES = tuple(map(np.dtype, (np.float16, np.int8, np.uint8)))
 
 
 def column_names(X: Data) -> list[str] | None:
@@ -22,23 +24,33 @@ def float_type(*dtypes: object) -> np.dtype:
     return np.dtype(np.float32 if narrow else np.float64)
 
 
+def held_type(dtype: np.dtype, n_values: float) -> np.dtype:
+    """The type in which so many values are held: their own if it is narrow, as quantized embeddings are."""
+    return dtype if dtype in _NARROW_TYPES and not n_values <= _MOST_VALUES_CONVERTED else float_type(dtype)
+
+
 def as_matrix(chunk: Data, dtype: DTypeLike | None = None) -> np.ndarray:
-    """An array, a DataFrame or a Series of vectors as a 2-D array of floats, with no copy of a large one."""
+    """An array, a DataFrame or a Series of vectors as a 2-D array, with no copy of a large one.
+
+    A narrow `dtype` is kept only by a chunk that has it. Any other becomes float32, which can hold NaN.
+    """
+    floats = None if dtype is None else float_type(np.dtype(dtype))
     try:
         if not isinstance(chunk, np.ndarray) and is_sparse(chunk):
-            return as_csr(chunk, np.dtype(dtype or float_type(chunk.dtype)))
+            return as_csr(chunk, floats or float_type(chunk.dtype))
         if hasattr(chunk, "columns"):
             require_numbers(chunk)
             chunk = _objects_as_numbers(chunk)
-            chunk = chunk.to_numpy(dtype or float_type(*chunk.dtypes), na_value=np.nan)
+            chunk = chunk.to_numpy(floats or float_type(*chunk.dtypes), na_value=np.nan)
         elif hasattr(chunk, "iloc"):
             chunk = np.stack(unmasked(chunk.to_list())) if len(chunk) else np.empty((0, 0))
-        chunk = np.asarray(unmasked(chunk))
+        if not is_on_gpu(chunk):
+            chunk = np.require(np.asarray(unmasked(chunk)), requirements="A")
         if chunk.dtype.kind in "cmM":
             raise ValueError(f"its type is {chunk.dtype}")
-        order = "C" if chunk.size <= _MOST_VALUES_REORDERED else "K"
-        chunk = np.asarray(chunk, dtype or float_type(chunk.dtype), order)  # type: ignore[call-overload]
-        chunk = np.require(chunk, requirements="A")
+        if dtype is None or chunk.dtype != dtype:
+            dtype = floats or held_type(chunk.dtype, chunk.size)
+        chunk = chunk.astype(dtype, "C" if chunk.size <= _MOST_VALUES_CONVERTED else "K", copy=False)
     except InputError:
         raise
     except ValueError as error:

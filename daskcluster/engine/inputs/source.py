@@ -9,7 +9,7 @@ from numpy.typing import DTypeLike
 
 from daskcluster.engine.inputs.gpu import is_on_gpu
 from daskcluster.engine.inputs.lazy import Data, count_rows, is_lazy, is_lazy_frame, is_xarray, whole_rows
-from daskcluster.engine.inputs.matrix import as_matrix, column_names, float_type, require_numbers
+from daskcluster.engine.inputs.matrix import as_matrix, column_names, float_type, held_type, require_numbers
 from daskcluster.engine.inputs.order import require_fixed_order as require_fixed_order
 from daskcluster.engine.inputs.sparse import is_sparse, take_census
 from daskcluster.engine.inputs.weights import (
@@ -69,7 +69,7 @@ def as_source(X: Data, sample_weight: Data = None) -> Source:
         # Optimizing would drop annotations, and the futures that tell where a persisted array (one layer) is.
         optimize = len(X.dask.layers) > 1 and not is_annotated(X)
         chunks = list(X.to_delayed(optimize_graph=optimize).ravel())
-        n_features, dtype = X.shape[1], float_type(X.dtype)
+        n_features, dtype = X.shape[1], float_type(X.dtype) if is_sparse(X) else held_type(X.dtype, X.size)
         if is_sparse(X):
             lengths, n_stored, used = take_census(chunks, n_features)
     elif names is not None:
