@@ -74,7 +74,7 @@ def killer(tasks, spared, proof):
     [
         ("auto", "block", 0, True),
         ("auto", "survey", 0, True),
-        ("auto", "tally-and-draw", 0, False),
+        ("auto", "tally", 0, False),
         ("lloyd", "draw-important", 0, True),
         ("lloyd", "tally", 2, True),
         ("lloyd", "tally", 2, False),
