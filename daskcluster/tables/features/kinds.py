@@ -95,7 +95,7 @@ class Feature(ABC):
 
     def scale(self, numbers: reading.Numbers, rows: slice) -> np.ndarray:
         values, (center, divisor) = self.filled(numbers, rows), self.terms
-        if self._unscaled:
+        if self.is_unscaled:
             return values
         scaled = np.subtract(values, center, dtype=np.float64)
         scaled /= divisor
@@ -140,7 +140,7 @@ class Feature(ABC):
         return max(map(abs, self.center)) > 1e290
 
     @cached_property
-    def _unscaled(self) -> bool:
+    def is_unscaled(self) -> bool:
         return not any(self.center) and set(self.divisors) == {1}
 
 

@@ -109,12 +109,12 @@ def _slices(
 
 
 def read_chunk(
-    begin: int, end: int, length: int, part: Part, schema: pa.Schema, reading: Reading
+    begin: int, end: int, length: int, dtype: np.dtype, part: Part, schema: pa.Schema, reading: Reading
 ) -> tuple[np.ndarray, np.ndarray | None]:
     features = reading.features
     if features.sparse:
         return _read_sparse_chunk(begin, end, length, part, schema, reading)
-    values = np.empty((length, features.n_features), features.dtype)
+    values = np.empty((length, features.n_features), dtype)
     weights = np.empty(length) if len(schema) > len(features.columns) else None
     start = 0
     for _, parsed in _slices(part, begin, end, schema, reading):

@@ -7,8 +7,10 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 
+from daskcluster.engine.inputs.matrix import held_type
 from daskcluster.engine.presample import Presample, ScannedSource
 from daskcluster.errors import InputError
+from daskcluster.tables.arrow import is_vector, item_type, to_numpy, value_type
 from daskcluster.tables.cells.notation import Notation
 from daskcluster.tables.features.encoding import Features
 from daskcluster.tables.features.preparation import cell_notes
@@ -62,19 +64,34 @@ class Dataset:
             for pair in zip(spans, count_fitted(spans, known, schema, self.reading), strict=True)
             if pair[1]
         ]
-        calls = [(part, partial(read_chunk, start, stop, length)) for (part, start, stop), length in chunks]
+        dtype = self._held_type()
+        calls = [
+            (part, partial(read_chunk, start, stop, length, dtype)) for (part, start, stop), length in chunks
+        ]
         reads = over_parts("read", calls, schema, self.reading)
         lengths = [length for _, length in chunks]
         n_stored = sum(lengths) * features.stored if features.sparse else None
         return ScannedSource(
             reads,
             features.n_features,
-            features.dtype,
+            dtype,
             lengths,
             features.names,
             n_stored,
             presample=self.presample,
         )
+
+    def _held_type(self) -> np.dtype:
+        """Quantized vectors that are used as they are keep their narrow type."""
+        features, vector = self.features, self.features.used[0]
+        kind = value_type(needed_schema(self.table, features).field(0).type)
+        is_alone = len(features.used) == 1 and is_vector(kind) and not features.sparse
+        is_narrow = is_alone and features.dtype == np.float32
+        if is_narrow and vector.is_unscaled and not any(self.missing.values()):
+            own = to_numpy(pa.nulls(0, item_type(kind))).dtype
+            if (held := held_type(own, self.n_fitted * vector.width)) == own:
+                return held
+        return features.dtype
 
 
 def assemble(table: Table, features: Features, scan: TableFacts) -> Dataset:
