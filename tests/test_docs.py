@@ -6,7 +6,6 @@ import re
 import shlex
 from pathlib import Path
 
-import pandas as pd
 import pytest
 from click.testing import CliRunner
 
@@ -87,7 +86,7 @@ def test_a_tutorial_prints_what_it_shows(page, empty_folder):
 @pytest.mark.parametrize(
     "page", [page for page in REFERENCE if blocks(page, "python")], ids=lambda page: page.name
 )
-def test_python_examples(page, empty_folder, blobs):
+def test_python_examples(page, empty_folder):
     """Each example defines its inputs, apart from the reader's files."""
     for name in ("customers.csv", "new-customers.csv"):
         write_example(name, 300, seed=len(name))
@@ -95,7 +94,7 @@ def test_python_examples(page, empty_folder, blobs):
     for code in blocks(page, "python"):
         if "segments" in code:
             run_commands("daskcluster run nightly.yaml")
-        exec(code, {"__name__": "__main__", "X": blobs(6000), "dataframe": pd.read_csv("customers.csv")})
+        exec(code, {"__name__": "__main__"})
 
 
 def test_the_readmes_commands(empty_folder):
