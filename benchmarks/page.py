@@ -31,7 +31,7 @@ def draw_chart() -> None:
     figure = Figure(figsize=(8, 0.32 * len(labels) + 0.7), layout="constrained")
     axes = figure.add_subplot(
         xscale="log",
-        xlim=(min(1, *ratios) / 1.6, 1.6 * max(ratios)),
+        xlim=(min(1, *ratios) / 2.5, 2.5 * max(ratios)),
         xlabel="Times as fast as the peer, on 2 cores",
     )
     colors = ["#2a6fb0" if ratio >= 1 else "#c8552d" for ratio in ratios]
