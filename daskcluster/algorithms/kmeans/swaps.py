@@ -21,7 +21,8 @@ from daskcluster.kernels.thinning import add_rows
 _FEW_FEATURES, _FEW_CENTERS = 6, 32
 _CELLS_PER_CENTER, _FEWEST_CELLS = 48, 768
 _HEAVY_CELL, _SPLITS = 0.05, 4  # a cell with this share of the cells' error gets so many more seeds
-_CHAINS, _TRIALS = 2, 160  # of each chain
+_CHAINS, _TRIALS = 4, 90  # of each chain
+_ROW_CHAINS, _MOST_ROW_TRIALS = 2, 160  # the same on few rows, where all chains start from the search's result
 _MOST_ROWS, _WORK_BUDGET = (
     2**14,
     2**23,
@@ -57,7 +58,7 @@ def swap_few_rows(block: Block, centers: np.ndarray, run: Run) -> np.ndarray:
     n_trials = _WORK_BUDGET // ((len(block) + 100) * (block.n_features + 8) * k)
     if not n_trials or len(block) > _MOST_ROWS or block.n_stored is not None:
         return centers
-    swapped = _chains(block, [centers] * _CHAINS, min(n_trials, _TRIALS), run)[0]
+    swapped = _chains(block, [centers] * _ROW_CHAINS, min(n_trials, _MOST_ROW_TRIALS), run)[0]
     return min(_finished(block, swapped), centers, key=block.error)
 
 
