@@ -9,6 +9,7 @@ An edge whose row has left is stale. Its loss stays as a lower bound, and its ne
 when a path would use it, which few edges ever see.
 """
 
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -20,6 +21,7 @@ from daskcluster.kernels.jit import helper, kernel
 from daskcluster.kernels.simd import COLUMN_BLOCK, squared_distances
 
 _NONE = -1
+_SHARE_WORK = 2**22  # rows x clusters that one call opens, so that threads can share many
 _CENTERING_STEP = 1 / 3  # with a half, two neighbours would swing their boundary from one row to the other
 _PIECE = np.dtype(
     [
@@ -56,21 +58,30 @@ class Flow(NamedTuple):
 
 
 class _Search(NamedTuple):
-    """Working memory for Dijkstra's search, per node, and for one row's distances."""
+    """Working memory for Dijkstra's search, per node."""
 
     lengths: np.ndarray
     parents: np.ndarray
     closed: np.ndarray  # infinite for a node whose length is final, else 0
     visited: np.ndarray  # those nodes, in order
+
+
+class _Ruler(NamedTuple):
+    """Working memory for one row's squared distances to all centers, padded with infinity."""
+
     columns: np.ndarray
     point: np.ndarray
     squares: np.ndarray
+
+    @classmethod
+    def of(cls, columns: np.ndarray) -> "_Ruler":
+        return cls(columns, np.empty(columns.shape[1]), np.full(len(columns) * COLUMN_BLOCK, np.inf))
 
 
 def cheapest(costs: Costs, prices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each row's cheapest cluster, and how much more the next one costs."""
     labels, margins = np.empty(len(costs.tilts), np.int32), np.empty(len(costs.tilts))
-    _cheapest(costs, prices, labels, margins)
+    _cheapest(costs, _Ruler.of(as_columns(costs.centers)), prices, labels, margins)
     return labels, margins
 
 
@@ -84,12 +95,14 @@ def transport(
     bounds: tuple[int, int],
     rows: np.ndarray | None = None,
     leeway: int = 0,
+    spread: Callable[[Callable[[slice], None], Sequence[slice]], Iterable[None]] = map,
 ) -> Flow:
     """Move rows, which come sorted by label and margin, until `sizes` are within `bounds` or no move helps.
 
     `labels` are the cheapest at `prices`. `sizes` may count more rows than those given; the others stay put.
     `rows` are the places of the given ones in `costs`, if they are not all of those in order.
     A cluster may keep `leeway` above its quota: the last rows need the longest searches.
+    `spread` is a `map`, which may use threads.
     """
     n, k, columns = len(labels), len(sizes), as_columns(costs.centers)
     nodes = (k // COLUMN_BLOCK + 1) * COLUMN_BLOCK
@@ -103,27 +116,30 @@ def transport(
         excess=np.zeros(k + 1, np.int64),
         spare=np.empty((2, k), np.int64),
     )
-    search = _Search(
-        np.empty(nodes),
-        np.empty(nodes, np.int32),
-        np.empty(nodes),
-        np.empty(nodes, np.int32),
-        columns,
-        np.empty(columns.shape[1]),
-        np.full(len(columns) * COLUMN_BLOCK, np.inf),
-    )
+    search = _Search(np.empty(nodes), np.empty(nodes, np.int32), np.empty(nodes), np.empty(nodes, np.int32))
     rows = np.arange(n) if rows is None else rows
-    _open(costs, flow, search, rows, labels, margins, masses, sizes, *bounds)
-    while (n := _drain(costs, flow, search, n, leeway)) + k > len(flow.pieces):
+
+    def open_share(share: slice) -> None:
+        given = rows[share], labels[share], margins[share], masses[share]
+        _open(costs, flow, _Ruler.of(columns), share.start, *given)
+
+    cuts = [0, *np.searchsorted(labels, labels[_SHARE_WORK // k :: _SHARE_WORK // k]).tolist(), n]
+    list(spread(open_share, list(map(slice, cuts, cuts[1:]))))  # whole clusters each
+    _set_quotas(flow, sizes, *bounds)
+    while (n := _drain(costs, flow, search, _Ruler.of(columns), n, leeway)) + k > len(flow.pieces):
         flow = flow._replace(pieces=np.concatenate([flow.pieces, np.empty(n, _PIECE)]))
     return flow._replace(pieces=flow.pieces[:n])
 
 
-def centered_prices(costs: Costs, flow: Flow, scale: float, sweeps: int) -> np.ndarray:
-    """The solver leaves boundaries touching rows; these prices put them in the gaps between rows."""
+def centered_prices(costs: Costs, flow: Flow, scale: float, sweeps: int) -> tuple[np.ndarray, np.ndarray]:
+    """The solver leaves boundaries touching rows; these prices put them in the gaps between rows.
+
+    Also gives, per cluster, the row that would be the first to leave it and the first to join it, or -1.
+    """
     prices, sink = flow.prices.copy(), len(flow.heads)
-    _center(costs, flow, scale, sweeps, prices, np.empty((2, sink + 1)))
-    return np.where(flow.spare.all(axis=0), 0, prices[:sink] - prices[sink])
+    firsts = np.full((sink, 2), _NONE)
+    _center(costs, flow, scale, sweeps, prices, np.empty((2, sink + 1)), firsts)
+    return np.where(flow.spare.all(axis=0), 0, prices[:sink] - prices[sink]), firsts
 
 
 @helper
@@ -132,12 +148,25 @@ def _cost(costs: Costs, i: int, j: int) -> float:
     return square + j * costs.tilts[i]
 
 
+@helper
+def _measure(costs: Costs, ruler: _Ruler, i: int) -> None:
+    if costs.squares.size:
+        for j in range(costs.squares.shape[1]):
+            ruler.squares[j] = costs.squares[i, j]
+    else:
+        read_row(costs.data, i, ruler.point)
+        squared_distances(ruler.point, ruler.columns, ruler.squares)
+
+
 @kernel
-def _cheapest(costs: Costs, prices: np.ndarray, labels: np.ndarray, margins: np.ndarray) -> None:
+def _cheapest(
+    costs: Costs, ruler: _Ruler, prices: np.ndarray, labels: np.ndarray, margins: np.ndarray
+) -> None:
     for i in range(labels.size):
         label, best, second = 0, np.inf, np.inf
+        _measure(costs, ruler, i)
         for j in range(prices.size):
-            cost = _cost(costs, i, j) + prices[j]
+            cost = ruler.squares[j] + j * costs.tilts[i] + prices[j]
             if cost < best:
                 label, best, second = j, cost, best
             elif cost < second:
@@ -149,18 +178,20 @@ def _cheapest(costs: Costs, prices: np.ndarray, labels: np.ndarray, margins: np.
 def _open(
     costs: Costs,
     flow: Flow,
-    search: _Search,
+    ruler: _Ruler,
+    first: int,
     rows: np.ndarray,
     labels: np.ndarray,
     margins: np.ndarray,
     masses: np.ndarray,
-    sizes: np.ndarray,
-    least: int,
-    most: int,
 ) -> None:
-    """List the rows, set the quotas, and find every edge's first mover."""
-    for p in range(rows.size - 1, -1, -1):
-        _add_piece(costs, flow, search, p, rows[p], np.int64(labels[p]), masses[p], margins[p])
+    """List the rows of some clusters, as the pieces from `first` on, and find their edges' first movers."""
+    for t in range(rows.size - 1, -1, -1):
+        _add_piece(costs, flow, ruler, first + t, rows[t], np.int64(labels[t]), masses[t], margins[t])
+
+
+@kernel
+def _set_quotas(flow: Flow, sizes: np.ndarray, least: int, most: int) -> None:
     for a in range(sizes.size):
         flow.prices[a] = price = flow.first_prices[a]
         quota = most if price > 0 else least if price < 0 else min(max(sizes[a], least), most)
@@ -172,18 +203,13 @@ def _open(
 
 @helper
 def _add_piece(
-    costs: Costs, flow: Flow, search: _Search, p: int, row: int, a: int, mass: int, margin: float
+    costs: Costs, flow: Flow, ruler: _Ruler, p: int, row: int, a: int, mass: int, margin: float
 ) -> None:
     """Put a piece at the head of a cluster's list, and on each edge where it loses least."""
-    piece, squares = flow.pieces[p], search.squares
+    piece, squares = flow.pieces[p], ruler.squares
     piece.row, piece.cluster, piece.mass, piece.next = row, a, mass, flow.heads[a]
     piece.cost, piece.margin, flow.heads[a] = _cost(costs, row, a), margin, p
-    if costs.squares.size:
-        for b in range(flow.heads.size):
-            squares[b] = costs.squares[row, b]
-    else:
-        read_row(costs.data, row, search.point)
-        squared_distances(search.point, search.columns, squares)
+    _measure(costs, ruler, row)
     own, squares[a] = squares[a], np.inf
     offer(squares, own, costs.tilts[row], a, p, flow.losses[a], flow.movers[a])
 
@@ -219,7 +245,7 @@ def _renewed(costs: Costs, flow: Flow, a: int, b: int) -> bool:
 
 
 @kernel
-def _drain(costs: Costs, flow: Flow, search: _Search, n_pieces: int, leeway: int) -> int:
+def _drain(costs: Costs, flow: Flow, search: _Search, ruler: _Ruler, n_pieces: int, leeway: int) -> int:
     """Send each excess along shortest paths. Returns the number of pieces, early if they run out of room."""
     sink, parents = flow.heads.size, search.parents
     for source in range(sink + 1):
@@ -246,7 +272,7 @@ def _drain(costs: Costs, flow: Flow, search: _Search, n_pieces: int, leeway: int
                     flow.spare[1, cluster] += rise
                     _update_sink(flow, cluster)
                 else:
-                    n_pieces = _move(costs, flow, search, a, b, mass, n_pieces)
+                    n_pieces = _move(costs, flow, ruler, a, b, mass, n_pieces)
                 b = a
     return n_pieces
 
@@ -297,19 +323,25 @@ def _capacity(flow: Flow, a: int, b: int) -> int:
 
 
 @helper
-def _move(costs: Costs, flow: Flow, search: _Search, a: int, b: int, mass: int, n_pieces: int) -> int:
+def _move(costs: Costs, flow: Flow, ruler: _Ruler, a: int, b: int, mass: int, n_pieces: int) -> int:
     piece, twin = flow.pieces[flow.movers[a, b]], flow.movers[b, a]
     piece.mass -= mass
     if twin != _NONE and flow.pieces[twin].row == piece.row and flow.pieces[twin].mass:
         flow.pieces[twin].mass += mass
         return n_pieces
-    _add_piece(costs, flow, search, n_pieces, piece.row, b, mass, -np.inf)
+    _add_piece(costs, flow, ruler, n_pieces, piece.row, b, mass, -np.inf)
     return n_pieces + 1
 
 
 @kernel
 def _center(
-    costs: Costs, flow: Flow, scale: float, sweeps: int, prices: np.ndarray, room: np.ndarray
+    costs: Costs,
+    flow: Flow,
+    scale: float,
+    sweeps: int,
+    prices: np.ndarray,
+    room: np.ndarray,
+    firsts: np.ndarray,
 ) -> None:
     """Move each price towards the middle of the range in which no row would change cluster."""
     sink, up, down = flow.heads.size, room[0], room[1]
@@ -322,6 +354,10 @@ def _center(
                 if slack < up[a] or slack < down[b]:
                     _renewed(costs, flow, a, b)
                     slack = flow.losses[a, b] + (prices[b] - prices[a])
+                    if max(a, b) < sink and slack < up[a]:
+                        firsts[a, 0] = flow.pieces[flow.movers[a, b]].row
+                    if max(a, b) < sink and slack < down[b]:
+                        firsts[b, 1] = flow.pieces[flow.movers[a, b]].row
                     up[a], down[b] = min(up[a], slack), min(down[b], slack)
         for a in range(sink + 1):
             if up[a] + down[a] < np.inf:

@@ -19,9 +19,10 @@ from daskcluster.engine.blocks import Block, as_block, stack
 from daskcluster.engine.gather import expected
 from daskcluster.engine.geometry import Geometry
 from daskcluster.engine.rows import Rows
+from daskcluster.engine.threads import in_parallel
 from daskcluster.kernels.draws import uniforms
 from daskcluster.kernels.sums import Sums
-from daskcluster.kernels.transport import Costs, Flow, centered_prices, cheapest, transport
+from daskcluster.kernels.transport import Costs, centered_prices, cheapest, transport
 
 # The tie-breaker, relative to distances and to prices: too little to matter, but visible in float64.
 _TILT, _PRICE_TILT = 2.0**-20, 2.0**-30
@@ -29,7 +30,7 @@ _N_STRATA = 32  # per cluster, of margins; each is four times as wide as the one
 _AMPLE_STRATUM = 512  # rows that any stratum may bring, if there is room
 _TILT_SEED = 0
 _CENTERING_SWEEPS = 12
-_RIM_EDGES = 3  # out of each cluster, and as many into it
+_FAR_RIM = 4  # times the median squared distance from a center to its rim
 SURE_MARGIN = 0.9  # margins are estimates in float32, and the solver takes this share for a lower bound
 
 
@@ -71,33 +72,27 @@ class Pricing:
 
 
 class Rim(NamedTuple):
-    """For each cluster in turn, the rows that would be the first to leave it and to join it."""
+    """For each cluster in turn, the row that would be the first to leave it, and the first to join it."""
 
     block: Block
+    known: np.ndarray  # per cluster, whether it has both
 
     @classmethod
-    def of(cls, block: Block, flow: Flow, prices: np.ndarray) -> "Rim":
-        k = len(prices)
-        slack, clusters = flow.losses[:k, :k] + (prices - prices[:, None]), np.arange(k)
-        both_ways, edges = np.array([slack, slack.T]), np.empty((min(_RIM_EDGES, k - 1), 2, k), np.int64)
-        for tightest in edges:
-            both_ways.argmin(axis=2, out=tightest)
-            both_ways[[[0], [1]], clusters, tightest] = np.inf
-        movers = np.concatenate([flow.movers[clusters, edges[:, 0]], flow.movers[edges[:, 1], clusters]]).T
-        return cls(as_block(block.take(flow.pieces["row"][movers.ravel()]), None, block.geometry))
+    def of(cls, block: Block, firsts: np.ndarray) -> "Rim":
+        rows = block.take(np.maximum(firsts, 0).ravel())
+        return cls(as_block(rows, None, block.geometry), firsts.min(axis=1) >= 0)
 
     def carry(self, pricing: Pricing, centers: np.ndarray) -> Pricing:
         """Other centers, with prices that keep the boundaries about where they are.
 
         On skewed data a center may lie far from its boundary, and a small step of it then sweeps up all rows.
         """
-        if not (each := len(self.block) // len(centers)):
-            return replace(pricing, centers=centers)
-        labels = np.arange(len(self.block)) // each
-        before, after = (self.block.squares(at, labels) for at in (pricing.centers, centers))
-        falls = (before - after).reshape(-1, each)
-        # Only what a cluster's whole rim agrees on. The rest turns the boundary, which no price undoes.
-        rises = np.clip(0, falls.min(axis=1), falls.max(axis=1))
+        labels = np.arange(len(self.block)) // 2
+        before, after = (self.block.squares(at, labels).reshape(-1, 2) for at in (pricing.centers, centers))
+        reach, falls = before.min(axis=1), np.sort(before - after)
+        far = self.known & (reach > _FAR_RIM * np.sort(reach)[(len(reach) - 1) // 2])
+        # Only what both rows agree on. The rest turns the boundary, which no price undoes.
+        rises = np.clip(0, *falls.T) * far
         return Pricing(centers, pricing.prices + rises * (pricing.prices != 0), pricing.scale)
 
 
@@ -215,7 +210,14 @@ def correct(
     block = as_block(rows.values, None, border.geometry)
     costs = pricing.costs(block, rows.positions)
     flow = transport(
-        costs, pricing.prices, rows.labels, SURE_MARGIN * rows.margins, masses, border.totals, bounds
+        costs,
+        pricing.prices,
+        rows.labels,
+        SURE_MARGIN * rows.margins,
+        masses,
+        border.totals,
+        bounds,
+        spread=in_parallel,
     )
     pieces = flow.pieces[len(masses) :]
     pieces = pieces[(pieces["mass"] > 0) & (pieces["cluster"] != rows.labels[pieces["row"]])]
@@ -227,8 +229,8 @@ def correct(
     if len(pieces):
         movers = as_block(moved.values, moved.weights * (pieces["mass"] / moved.loads), border.geometry)
         sums = sums.after_move(*(movers.sums(each, pricing.centers, grid) for each in (moved.labels, labels)))
-    prices = centered_prices(costs, flow, pricing.scale, _CENTERING_SWEEPS)
-    return Correction(prices, sums, moved.positions, labels, exact, Rim.of(block, flow, prices))
+    prices, firsts = centered_prices(costs, flow, pricing.scale, _CENTERING_SWEEPS)
+    return Correction(prices, sums, moved.positions, labels, exact, Rim.of(block, firsts))
 
 
 def _unsplit(pieces: np.ndarray, rows: _Taken) -> np.ndarray:

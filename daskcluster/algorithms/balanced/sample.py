@@ -50,8 +50,9 @@ class Sample:
                 self.counted.bounds(total, k),
                 int(self.leeway * total / k) * (k >= _MANY_CLUSTERS),
             )
-            flow = transport(costs, pricing.prices, *given, few.totals, bounds, few.rows, leeway)
-            pricing = replace(pricing, prices=centered_prices(costs, flow, pricing.scale, _CENTERING_SWEEPS))
+            flow = transport(costs, pricing.prices, *given, few.totals, bounds, few.rows, leeway, in_parallel)
+            prices, firsts = centered_prices(costs, flow, pricing.scale, _CENTERING_SWEEPS)
+            pricing = replace(pricing, prices=prices)
             totals = np.zeros((k, d + 2))
             # Rows that move for many others add noise to the means. It may be as much as a sample's own.
             if add_moves(
@@ -64,4 +65,4 @@ class Sample:
         means = block.geometry.centers(anchors + shifts, anchors)
         error = totals[:, d].sum() + (weights * ((anchors + shifts - means) ** 2 - shifts**2)).sum()
         error += (pricing.prices * flow.excess[:k]).sum() * weights.sum() / total  # what the leeway saved
-        return Round(pricing, means, max(error, 0), Rim.of(block, flow, pricing.prices))
+        return Round(pricing, means, max(error, 0), Rim.of(block, firsts))
