@@ -16,6 +16,7 @@ from daskcluster.kernels.transport import centered_prices, transport
 _PART_WORK = 2**27  # rows x clusters x features that a thread labels at a time
 _CENTERING_SWEEPS = 2
 _MANY_CLUSTERS = 64  # with fewer, paths are so short that a leeway saves nothing
+_FEW_ROWS = 512  # are all taken one by one, as thinning would add noise and save nothing
 _MOST_SOLVES = 3  # in one round
 _SPARSE_BORDER = 10  # times `singly`: the rows per cluster that a round on sparse rows gathers
 
@@ -41,9 +42,10 @@ class Sample:
             border = max(_SPARSE_BORDER * self.singly * k, len(block) // 16)
             return Problem(Rows.of(block), self.counted, border).round(pricing, seed)
         parts = block.split(_PART_WORK // (k * (d + 8)) + 1)
+        singly = self.singly if len(block) > _FEW_ROWS else _FEW_ROWS
         for _ in range(_MOST_SOLVES):
             labels, margins = map(np.concatenate, zip(*in_parallel(pricing.label, parts), strict=True))
-            few = thin(labels, margins / pricing.scale, self._loads, k, self.singly)
+            few = thin(labels, margins / pricing.scale, self._loads, k, singly)
             costs = block.costs(anchors, self._draws * (pricing.tilt / k))
             given, total = (few.labels, SURE_MARGIN * margins[few.rows], few.masses), int(few.totals.sum())
             bounds, leeway = (
