@@ -40,6 +40,7 @@ COSTLY_CLUSTERS = 512  # a round's flow then costs more than the last 0.1% of er
 _RESTARTS = 2
 _CHEAP_WORK = 2**20  # clusters² x features; up to this, restarts are worth their gain
 _FEWEST_BATCHED = 8  # rows per cluster; halves of fewer would scatter the centers
+_THREADED_WORK = 2**25  # rows x clusters x features; below this, restarts on threads only wait for the GIL
 _TIGHT = 1.1  # bounds within this ratio want centers as dense as the rows, which k-means does not give
 _ENOUGH_SAMPLED = 16  # expected rows of the smallest allowed cluster in a uniform sample
 
@@ -57,6 +58,7 @@ def best_start(problem: Problem, run: Run) -> Pricing:
     elif isinstance(n_init, str):
         n_init = _RESTARTS if cheap else 1
     runs = [replace(run, monitor=run.monitor.within(f"run{i}"), restart=i) for i in range(n_init)]
+    spread = in_parallel if len(sample) * k * (rows.width + 8) >= _THREADED_WORK else map
     batched = searching and len(sample) >= _FEWEST_BATCHED * k and (cheap or not rows.is_sparse)
     if batched and problem.loads.most <= _TIGHT * problem.loads.least and not rows.is_sparse:
         odds = problem.loads.of(sample) / problem.loads.of(sample).sum()
@@ -65,7 +67,7 @@ def best_start(problem: Problem, run: Run) -> Pricing:
         # Where the bounds allow a cluster too small for a uniform sample to meet, a far group may need one.
         uniform = size >= rows.n_rows or problem.loads.least * size >= _ENOUGH_SAMPLED * problem.loads.total
         points = sample if uniform else gather_coreset(rows, size, k, run)
-        starts = in_parallel(partial(search, points, None), runs)
+        starts = list(spread(partial(search, points, None), runs))
     else:
         starts = [seed_centers(rows, each) for each in runs]
 
@@ -78,7 +80,7 @@ def best_start(problem: Problem, run: Run) -> Pricing:
             whole, pricing, runs[i], *(_FINE_STOP if k < COSTLY_CLUSTERS else _COARSE_STOP)
         )
 
-    return min(in_parallel(finish, range(len(runs))), key=itemgetter(0))[1]
+    return min(spread(finish, range(len(runs))), key=itemgetter(0))[1]
 
 
 def _batch_rounds(problem: Problem, sample: Block, pricing: Pricing, run: Run) -> Pricing:
