@@ -29,6 +29,9 @@ def cluster_table(summary: "Summary") -> Table:
     if len(clusters) > SHOWN_CLUSTERS:
         table.caption = f"The largest {SHOWN_CLUSTERS} of {len(clusters):,} clusters"
         clusters = sorted(clusters, key=lambda cluster: -cluster["size"])[:SHOWN_CLUSTERS]
+    if sum(not cluster["size"] for cluster in clusters) > 1:  # as when a few new rows are labelled
+        clusters = [cluster for cluster in clusters if cluster["size"]]
+        table.caption = f"The other {summary['n_clusters'] - len(clusters):,} clusters have no rows"
     columns = {
         "cluster": [f"{each['cluster']} {each.get('name', '')}".strip() for each in clusters],
         "rows": [f"{each['size']:,}" for each in clusters],

@@ -78,11 +78,12 @@ class Describer:
         sizes: np.ndarray,
         described: Described,
         previous: TableModel | None = None,
+        stop_words: tuple[str, ...] = (),
     ) -> "Describer":
         """`sizes` need only be roughly in proportion. `previous` labels the rows too, if it can."""
         k, n, shares = len(ids), data.n_fitted, sizes / sizes.sum()
         documents = find_documents(
-            data, space, [] if described.is_default else [*described.names], shares * n
+            data, space, [] if described.is_default else [*described.names], shares * n, stop_words
         )
         described, quantified = described.for_clusters(k), _quantified(space, k)
         width = len(described.names) + len(quantified)

@@ -10,7 +10,9 @@ from daskcluster.algorithms.model import Fit
 from daskcluster.algorithms.monitor import Monitor
 from daskcluster.algorithms.settings import IterativeSettings
 from daskcluster.engine.rows import Rows
+from daskcluster.options.parsers import AUTO_K
 from daskcluster.pipeline.recipe import FitOptions, Recipe
+from daskcluster.wording import mention
 
 if TYPE_CHECKING:
     from daskcluster.algorithms.choose_k.sweep import Sweep
@@ -19,6 +21,8 @@ if TYPE_CHECKING:
 # below it the two are about equally good answers, and the nearer one moves fewer rows to another id.
 WORTH_SETTLING = 0.02  # iterating from the previous centers, over one round from them
 WORTH_A_FRESH_START = 0.05
+# Documents with no clear k get this many topics, if each can have so many documents.
+_USUAL_TOPICS, _DOCUMENTS_PER_TOPIC = 20, 50
 
 
 @dataclass(frozen=True)
@@ -37,6 +41,12 @@ def fit_rows(recipe: Recipe, rows: Rows, warm: np.ndarray | None, monitor: Monit
         asked = FitOptions(n_clusters="auto")
     sweep = _sweep(recipe, asked.k_range, rows, monitor.within("sweep")) if asked.k_range else None
     k, notes = (sweep.candidate, [sweep.verdict]) if sweep else (int(asked.n_clusters or 1), [])
+    topics = min(_USUAL_TOPICS, rows.n_rows // _DOCUMENTS_PER_TOPIC)
+    is_open = recipe.features.text and recipe.fit.n_clusters in (None, AUTO_K)
+    if sweep and is_open and sweep.best_k is None and topics > k:
+        # The most reproducible k is then 2 or 3, whose topics are too mixed to read.
+        k, sweep = topics, None
+        notes = [f"No clear number of topics, so the fit has {k}. Set another with {mention('n_clusters')}."]
     # Not the sweep's own fit, so that the result is the one that naming this k would give.
     settings = recipe.settings(k)
     fresh = recipe.method.fit(rows, settings, monitor.within("fresh"))

@@ -31,6 +31,8 @@ def fit_notes(
     profiled |= {labelled.topics.column} if labelled.topics else set()
     if skipped := [name for name in asked if name not in profiled]:
         yield f"Not described, as they are empty or nearly every value is different: {listing(skipped)}."
+    if recipe.features.stop_words and not labelled.topics:
+        yield f"{mention('stop_words')} was not used, as there are no documents. See {mention('text')}."
     space = labelled.contrast.space
     if not space.sparse and (space.of_kind("vector", "category") & ~listed_features(space, len(ids))).any():
         yield "There are too many means for clusters.csv to list. The model has the centers."

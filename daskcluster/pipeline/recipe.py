@@ -154,8 +154,6 @@ class Recipe:
     def _check_text(self) -> None:
         options = FeatureOptions.among(self.options)
         if not options.text:
-            if options.stop_words:
-                raise InputError(f"{mention('stop_words')} needs {mention('text')}, the column of documents.")
             return
         for name in _NOT_BESIDE_TEXT:
             if getattr(options, name):

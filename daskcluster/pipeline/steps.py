@@ -65,7 +65,8 @@ def fit_steps(
 
         with watch.stage("labelling"):
             names = _names(history, recipe, ids)
-            describer = Describer.of(data, fit.model, space, ids, fit.sizes, described, old)
+            stop_words = recipe.features.stop_words or ()
+            describer = Describer.of(data, fit.model, space, ids, fit.sizes, described, old, stop_words)
             labelled = label_table(data, label, describer, names, recipe.labels, folder)
 
         with watch.stage("reporting"):

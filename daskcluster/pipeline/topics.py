@@ -14,7 +14,7 @@ from daskcluster.profiles.matrices import scattered, with_entries
 from daskcluster.profiles.space import Space
 from daskcluster.profiles.topics import Topics, clustered_terms, sampled_terms
 from daskcluster.tables.arrow import from_numpy, is_text, plain_array, to_numpy, value_type
-from daskcluster.tables.documents.stop_words import stop_words
+from daskcluster.tables.documents.stop_words import among, find_stop_words
 from daskcluster.tables.documents.terms import count_terms
 from daskcluster.tables.features.defaults import describable
 from daskcluster.tables.labels.labelling import LabelledRows
@@ -51,6 +51,7 @@ class TextBeside:
     chances: np.ndarray  # per cluster, that a row is sampled
     length: int
     fewest_words: int  # that a column of documents has on average
+    unwanted: tuple[str, ...]  # the caller's stop words
 
     def sample(self, rows: LabelledRows, labels: np.ndarray, weights: np.ndarray) -> Picks:
         chances = self.chances[labels]
@@ -81,7 +82,9 @@ class TextBeside:
 Documents = Text | TextBeside | None
 
 
-def find_documents(data: Dataset, space: Space, named: list[str], sizes: np.ndarray) -> Documents:
+def find_documents(
+    data: Dataset, space: Space, named: list[str], sizes: np.ndarray, unwanted: tuple[str, ...]
+) -> Documents:
     """`sizes` are about those of the clusters."""
     schema = data.table.schema
     if (terms := space.of_kind("term")).any():
@@ -99,7 +102,7 @@ def find_documents(data: Dataset, space: Space, named: list[str], sizes: np.ndar
     length = int(np.clip(_SAMPLE_CHARACTERS // total, _SHORTEST, _LONGEST))
     # Numbered columns may as well be the hours of a day, with a name beside them.
     fewest_words = 1 if has_vectors else _SENTENCE_WORDS
-    return TextBeside(columns, named, chances, length, fewest_words) if columns else None
+    return TextBeside(columns, named, chances, length, fewest_words, unwanted) if columns else None
 
 
 def _is_numbered(space: Space) -> bool:
@@ -114,13 +117,14 @@ def find_topics(
         return Topics.of(documents.column, clustered_terms(digest, space), digest)
     if documents is None or sample is None or (column := documents.choose(sample, profiled)) is None:
         return None
-    return Topics.of(column, _terms(sample, column, len(digest.sizes)), digest)
+    return Topics.of(column, _terms(sample, column, len(digest.sizes), documents.unwanted), digest)
 
 
-def _terms(sample: Picks, column: str, k: int) -> list[list[str]]:
+def _terms(sample: Picks, column: str, k: int, unwanted: tuple[str, ...]) -> list[list[str]]:
     found, n = count_terms(sample.cells[column]), len(sample.labels)
     alphabetical = to_numpy(pc.sort_indices(found.terms)).astype(np.int64)
-    alphabetical = alphabetical[~stop_words(found.terms, found.documents)[alphabetical]]
+    ignored = find_stop_words(found.terms, found.documents).mask | among(found.terms, unwanted)
+    alphabetical = alphabetical[~ignored[alphabetical]]
     counts = found.counts[:, alphabetical]
     order, sizes = np.lexsort((sample.distances, sample.labels)), np.bincount(sample.labels, minlength=k)
     labels = sample.labels[order]

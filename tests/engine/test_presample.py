@@ -14,6 +14,7 @@ from daskcluster.kernels.draws import uniforms
 @pytest.mark.parametrize("surprise", [False, True])
 def test_a_presample_spares_two_passes_and_changes_no_center(blobs, monkeypatch, surprise):
     monkeypatch.setattr("daskcluster.algorithms.kmeans.auto.HUGE_VALUES", 1000)
+    monkeypatch.setattr("daskcluster.algorithms.kmeans.auto._MOST_WEIGHED_ROWS", 1000)
     X, settings, seed = blobs(30_000), KMeansSettings(4, seed=3, sample_size=2000), sample_seed(3)
     draws = uniforms(np.arange(len(X)), seed)
     X[:, 2] *= 1e-9

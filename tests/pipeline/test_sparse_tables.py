@@ -71,7 +71,6 @@ def test_ids_follow_topics_into_another_vocabulary(result):
         ({"include": ["topic"]}, "words alone, so include does not apply"),
         ({"scale": "robust"}, "scale does not apply"),
         ({"algorithm": "gaussian-mixture"}, "cannot take the thousands of sparse features"),
-        ({"text": None, "stop_words": ["wine"]}, "stop_words needs text"),
     ],
 )
 def test_what_cannot_go_with_text(options, message):

@@ -133,3 +133,31 @@ def test_a_topic_that_gives_way_to_one_of_new_words_passes_on_no_id():
 def test_embeddings_cannot_follow_terms():
     with pytest.raises(InputError, match="none of this run's features"):
         fit_table(documents(), previous=fit_table(documents(), 3, text="body"), columns=["e"])
+
+
+def test_stop_words_leave_the_terms_beside_an_embedding():
+    def terms(**options):
+        return {
+            term for each in fit_table(documents(), 3, **options).summary["terms"].values() for term in each
+        }
+
+    assert {"wine", "goal", "orbit"} <= terms()
+    assert terms(stop_words=["Wine", "goal"]) & {"wine", "goal", "orbit"} == {"orbit"}
+    numbers = pd.DataFrame({"x": np.arange(20.0) ** 2})
+    assert "stop_words was not used" in fit_table(numbers, 2, stop_words=["wine"]).summary["notes"][-1]
+
+
+def test_documents_with_no_clear_k_get_enough_topics_to_read():
+    random = np.random.default_rng(0)
+    noise = pd.DataFrame(
+        {"body": [" ".join(f"w{i}" for i in random.integers(300, size=6)) for _ in range(750)]}
+    )
+    assert fit_table(noise, text="body").summary["n_clusters"] == 15
+    assert fit_table(noise, "2..4", text="body").summary["n_clusters"] <= 4
+    assert fit_table(documents(), text="body").summary["n_clusters"] == 3
+
+
+def test_every_column_of_text_is_offered():
+    frame = documents().assign(title=lambda frame: "On " + frame["path"])[["title", "body"]]
+    with pytest.raises(InputError, match="title.* or .*body"):
+        fit_table(frame, 3)

@@ -22,14 +22,10 @@ _FEW_FEATURES, _FEW_CENTERS = 6, 32
 _CELLS_PER_CENTER, _FEWEST_CELLS = 48, 768
 _HEAVY_CELL, _SPLITS = 0.05, 4  # a cell with this share of the cells' error gets so many more seeds
 _CHAINS, _TRIALS = 4, 90  # of each chain
-_ROW_CHAINS, _MOST_ROW_TRIALS = (
-    2,
-    160,
-)  # the same on few rows, where all chains start from the search's result
-_MOST_ROWS, _WORK_BUDGET = (
-    2**14,
-    2**23,
-)  # for swaps on the rows themselves; work is rows x features x clusters
+# The same on few rows, where all chains start from the search's result.
+_ROW_CHAINS, _MOST_ROW_TRIALS = 2, 160
+# For swaps on the rows themselves. Work is rows x features x clusters.
+_MOST_ROWS, _WORK_BUDGET = 2**14, 2**23
 _TRIAL_ROUNDS, _JUDGING_ROUNDS, _LAST_SWEEPS = 30, 2, 20
 
 

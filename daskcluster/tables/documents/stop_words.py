@@ -1,5 +1,6 @@
 """The words that hold a sentence together, and say nothing of its topic."""
 
+from collections.abc import Sequence
 from functools import cache
 from typing import NamedTuple
 
@@ -54,8 +55,9 @@ def find_stop_words(terms: pa.Array, documents: np.ndarray) -> StopWords:
         languages.append(_LANGUAGES[best].title())
 
 
-def stop_words(terms: pa.Array, documents: np.ndarray) -> np.ndarray:
-    return find_stop_words(terms, documents).mask
+def among(terms: pa.Array, words: Sequence[str]) -> np.ndarray:
+    """Which terms are among a user's words, however those are written."""
+    return to_numpy(pc.is_in(terms, count_terms(from_strings(words)).terms))
 
 
 @cache

@@ -6,10 +6,9 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow.compute as pc
 
-from daskcluster.tables.arrow import from_numpy, from_strings, to_numpy
-from daskcluster.tables.documents.stop_words import find_stop_words
+from daskcluster.tables.arrow import from_numpy, to_numpy
+from daskcluster.tables.documents.stop_words import among, find_stop_words
 from daskcluster.tables.documents.tally import TermTally
-from daskcluster.tables.documents.terms import count_terms
 
 MOST_TERMS = 50_000
 LEAST_DOCUMENTS = 2  # a term of one document links it to no other
@@ -30,7 +29,7 @@ def choose_vocabulary(tally: TermTally, unwanted: Sequence[str]) -> Vocabulary:
     certain = tally.documents >= max(LEAST_DOCUMENTS, tally.least_certain)
     terms, documents = tally.terms.filter(from_numpy(certain)), tally.documents[certain]
     languages, ignored = find_stop_words(terms, documents)
-    ignored |= to_numpy(pc.is_in(terms, count_terms(from_strings(unwanted)).terms))
+    ignored |= among(terms, unwanted)
     ignored |= documents > MOST_SHARE * tally.n_documents
     alphabetical = to_numpy(pc.array_sort_indices(terms))
     usable = alphabetical[~ignored[alphabetical]]

@@ -222,9 +222,8 @@ def _require_some(
         reasons = "; ".join(
             f"{name!r} ({reason})" for name, reason in list(_in_order(table, left_out).items())[:8]
         )
-        documents = (
-            f" To cluster documents by their words, pass {mention('text', texts[0])}." if texts else ""
-        )
+        choices = " or ".join(mention("text", name) for name in texts[:5])
+        documents = f" To cluster documents by their words, pass {choices}." if texts else ""
         raise InputError(
             f"The input has no column to cluster.{documents} Left out: {reasons}. Name the columns to use "
             f"with {mention('columns')}; if they are not the table's own, see {mention('separator')} and "

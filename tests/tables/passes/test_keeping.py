@@ -69,6 +69,7 @@ def test_a_large_table_is_read_three_times_for_the_same_labels(save, tmp_path, s
     values = np.random.default_rng(0).normal(size=(6000, 2)) + np.arange(6000)[:, None] % 3 * 4
     path = save(pd.DataFrame(values, columns=["a", "b"]), "t.parquet", row_group_size=300)
     monkeypatch.setattr(auto, "HUGE_VALUES", 1000)
+    monkeypatch.setattr(auto, "_MOST_WEIGHED_ROWS", 1000)
     monkeypatch.setattr(sampling, "_MOST_ROWS", 600)
     in_memory = fit_table(path, 3, sample_size=500, seed=4)
     labels = in_memory.labels
@@ -90,6 +91,7 @@ def test_rows_are_kept_only_for_a_fit_of_several_passes(algorithm, is_kept, save
     values = np.random.default_rng(0).normal(size=(6000, 2)) + np.arange(6000)[:, None] % 3 * 4
     path = save(pd.DataFrame(values, columns=["a", "b"]), "t.parquet", row_group_size=300)
     monkeypatch.setattr(auto, "HUGE_VALUES", 1000)
+    monkeypatch.setattr(auto, "_MOST_WEIGHED_ROWS", 1000)
     monkeypatch.setattr(sampling, "_MOST_ROWS", 600)
     monkeypatch.setattr(keeping, "_MEMORY_SHARE", 0)
     hold, held = placement.InProcess, []
