@@ -159,5 +159,5 @@ def test_documents_with_no_clear_k_get_enough_topics_to_read():
 
 def test_every_column_of_text_is_offered():
     frame = documents().assign(title=lambda frame: "On " + frame["path"])[["title", "body"]]
-    with pytest.raises(InputError, match="title.* or .*body"):
+    with pytest.raises(InputError, match=r"title.* or .*body"):
         fit_table(frame, 3)
