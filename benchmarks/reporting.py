@@ -17,10 +17,11 @@ import pyarrow.parquet as pq
 from benchmarks.command import COMMAND, run
 from benchmarks.datasets import describe, mixture, shrunk, thinned
 from benchmarks.harness import Table, timed
-from daskcluster import KMeans
+from daskcluster import KMeans, load_model
 
 CASES = [(100_000, 768, 4000), (300_000, 64, 100_000)]
 _TEXT_CLUSTERS = 4096
+_FILES = "report.html", "summary.json", "clusters.csv"
 
 
 def _fit(path: object, centers: np.ndarray) -> dict[str, float]:
@@ -34,20 +35,21 @@ def _measure(table: Table, name: str, path: object, X: np.ndarray, k: int) -> No
     centers = X[: shrunk(k, 1100)].astype(np.float32)
     np.save("small.npy", X[:5000])
     _fit("small.npy", centers[:1100])  # which compiles
-    timings, model = _fit(path, centers), KMeans.from_centers(centers)
+    timings = _fit(path, centers)
+    model = KMeans.from_centers(load_model("out").cluster_centers_)
     predict = timed(partial(model.predict, X), partial(model.predict, X[:5000]))[0]
     after = timings["labelling"] + timings["reporting"]
-    sizes = (
-        Path("out", file).stat().st_size / 1e6 for file in ("report.html", "summary.json", "clusters.csv")
-    )
+    sizes = (Path("out", file).stat().st_size / 1e6 for file in _FILES)
     case = f"{name}, {describe(X, len(centers))}"
-    table.row(case, predict, timings["labelling"], timings["reporting"], after / predict, *sizes)
+    table.row(
+        case, predict, timings["reading"], timings["labelling"], timings["reporting"], after / predict, *sizes
+    )
 
 
 def main() -> None:
     table = Table(
         "daskcluster fit at large k: seconds after the fit, and MB written",
-        ["input", "predict", "labelling", "reporting", "both / predict", "report", "summary", "clusters.csv"],
+        ["input", "predict", "a reading", "labelling", "reporting", "the last two / predict", *_FILES],
     )
     texts = Path(os.environ.get("DASKCLUSTER_TEXTS", ""), "dictionary.parquet").resolve()
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
