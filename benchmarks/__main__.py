@@ -11,7 +11,7 @@ from benchmarks import page
 SUITES = [
     *["machine", "lloyd", "default", "large_k", "sparse", "text", "cluster", "classic", "structure"],
     *["corners", "predict", "command", "reporting", "mixture", "wide", "interfaces", "memory", "scale"],
-    *["workers", "gpu"],
+    "workers",
 ]
 
 

@@ -10,7 +10,6 @@ import numpy as np
 from daskcluster.algorithms.model import Model
 from daskcluster.engine.blocks import CenterIndex, as_block
 from daskcluster.engine.blocks.dense import DenseBlock
-from daskcluster.engine.inputs.gpu import on_host
 from daskcluster.engine.survey import survey_block
 from daskcluster.kernels.sieve import Sieve, sieve_if_faster
 
@@ -27,7 +26,7 @@ def nearest_centers(
     if n == 1:
         labels = model.predict(values, start, names)
         out[:, 0], out[:, 1] = model.distances(values, labels), labels
-    elif n_rows and not isinstance(values := on_host(values), np.ndarray):
+    elif n_rows and not isinstance(values, np.ndarray):
         _rank_sparse(model, values, model.predict(values, start, names), out)
     elif n_rows:
         survey_block(as_block(values, start=start)).check_values(names)

@@ -12,7 +12,6 @@ from daskcluster.engine.blocks.base import CACHE_BYTES_PER_ROW, row_width
 from daskcluster.engine.dealing import TASK_BYTES_PER_THREAD, deal, task_count
 from daskcluster.engine.geometry import Geometry
 from daskcluster.engine.graphs import OnGraph, on_a_worker
-from daskcluster.engine.inputs.gpu import gpu_memory
 from daskcluster.engine.inputs.lazy import is_lazy
 from daskcluster.engine.inputs.source import Source
 from daskcluster.engine.kept import Kept
@@ -30,7 +29,6 @@ _COPIED_SHARE = 0.12  # for rows that are regrouped, which are held twice on the
 # spilled and made again in pieces of the second size.
 _STREAMED_TASK_BYTES = 2**25
 _KEPT_TASK_BYTES = 2**27
-_GPU_TASK_BYTES = 2**32  # a GPU is best fed in few large calls
 # Rows of this process are cut finer than the threads need, so that workers that join later can take some.
 _MOST_CHUNKS_PER_THREAD, _LEAST_CHUNK_BYTES = 4, 2**23
 
@@ -51,16 +49,13 @@ def place(
         if client is None or on_a_worker():
             return InProcess([block])
     threads, memory = (n_threads(), memory_here(n_bytes)) if client is None else capacity(client)
-    if source.on_gpu:
-        memory = sum(dict(client.run(gpu_memory).values() if client else [gpu_memory()]).values())
     keep = may_keep and n_bytes <= _MEMORY_SHARE * memory
-    batch_bytes = _GPU_TASK_BYTES if source.on_gpu and keep else _STREAMED_TASK_BYTES
-    least_bytes = max(_KEPT_TASK_BYTES if keep and client else 0, batch_bytes)
+    least_bytes = _KEPT_TASK_BYTES if keep and client else _STREAMED_TASK_BYTES
     if block is not None:
         spare = min(task_count(n_bytes, threads, _LEAST_CHUNK_BYTES), _MOST_CHUNKS_PER_THREAD * threads)
         n_tasks = task_count(n_bytes, threads, least_bytes)
         source = as_lazy(block, n_tasks * max(spare // n_tasks, 1))
-    plan = TaskPlan(source, source.lengths or lengths, geometry, width, batch_bytes // row_bytes)
+    plan = TaskPlan(source, source.lengths or lengths, geometry, width, _STREAMED_TASK_BYTES // row_bytes)
     task_rows = partial(_task_rows, least_bytes, row_bytes, plan.reads_in_tasks)
     spare_rows = int(min(_COPIED_SHARE * memory / row_bytes, n_rows))
     if not keep:

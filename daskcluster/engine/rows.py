@@ -178,7 +178,7 @@ class Rows:
         """All rows with positive weight, in order. An array in this process is not copied."""
         array = self._blocks.whole if isinstance(self._blocks, InProcess) else None
         if array is not None and self.survey.n_weighted == self.n_rows:
-            return array.on_host()
+            return array
         return self.first(self.n_rows).block
 
     def gather(self, size: int, seed: int) -> Block:

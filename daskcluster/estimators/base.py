@@ -28,7 +28,6 @@ from daskcluster.algorithms.settings import Settings
 from daskcluster.engine import Metric
 from daskcluster.engine.inputs.arrow import from_arrow, is_arrow
 from daskcluster.engine.inputs.checksums import Checksums
-from daskcluster.engine.inputs.gpu import is_on_gpu, on_host
 from daskcluster.engine.inputs.lazy import Data, Dims, Names, is_lazy, is_xarray
 from daskcluster.engine.inputs.masks import skipping_masked
 from daskcluster.engine.inputs.matrix import as_matrix, column_names, unmasked
@@ -136,7 +135,7 @@ class Clusterer(ClusterMixin, BaseEstimator, ABC):
             if is_sparse(value):
                 parameters[name] = as_matrix(value, np.float64)
             elif _is_array(value):
-                parameters[name] = np.asarray(on_host(_as_table(value)), np.float64)
+                parameters[name] = np.asarray(_as_table(value), np.float64)
             elif not isinstance(value, np.random.RandomState | np.random.Generator):
                 parameters[name] = value.item() if isinstance(value, np.generic) else value
         ours = (kind for kind in type(self).__mro__ if kind.__module__.startswith("daskcluster."))
@@ -239,7 +238,7 @@ class Clusterer(ClusterMixin, BaseEstimator, ABC):
         kind = METHODS[self._method_name].settings
         given = {field.name: vars(self)[field.name] for field in fields(kind) if field.name in vars(self)}
         if _is_array(given.get("init")) and not is_sparse(given["init"]):
-            given["init"] = np.asarray(unmasked(on_host(_as_table(given["init"]))))
+            given["init"] = np.asarray(unmasked(_as_table(given["init"])))
         settings = kind(seed=self._seed(), **given)
         settings.require_metric(self.metric)
         return settings
@@ -314,7 +313,7 @@ class Clusterer(ClusterMixin, BaseEstimator, ABC):
             raise InputError(
                 f"{type(self).__name__} does not support sparse input; use KMeans, or dense rows."
             )
-        is_table = is_lazy(X) or is_sparse(X) or is_on_gpu(X) or isinstance(X, pd.DataFrame | pd.Series)
+        is_table = is_lazy(X) or is_sparse(X) or isinstance(X, pd.DataFrame | pd.Series)
         if not (is_table or _is_plain_matrix(X)):
             X = check_array(unmasked(X), dtype="numeric", ensure_all_finite=False, ensure_min_samples=0)
         if fitting:

@@ -40,7 +40,7 @@ class CenterIndex:
     prices: np.ndarray | None = None
 
     def __reduce__(self) -> tuple[object, ...]:
-        """Without the prepared forms, which suit one processor or GPU alone."""
+        """Without the prepared forms, which suit one kind of processor alone."""
         return type(self), (self.centers, self.prices)
 
     @built_once
@@ -166,10 +166,6 @@ class Block(ABC):
 
     def reweighted(self, weights: np.ndarray | None) -> Self:
         return replace(self, weights=weights)
-
-    def on_host(self) -> "Block":
-        """These rows in main memory: this block itself, unless it is on a GPU."""
-        return self
 
     def part(self, start: int, stop: int) -> Self:
         """Some consecutive rows of a block of one run."""

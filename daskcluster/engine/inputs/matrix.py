@@ -3,7 +3,6 @@
 import numpy as np
 from numpy.typing import DTypeLike
 
-from daskcluster.engine.inputs.gpu import is_on_gpu
 from daskcluster.engine.inputs.lazy import Data
 from daskcluster.engine.inputs.sparse import as_csr, is_sparse
 from daskcluster.errors import InputError
@@ -44,8 +43,7 @@ def as_matrix(chunk: Data, dtype: DTypeLike | None = None) -> np.ndarray:
             chunk = chunk.to_numpy(floats or float_type(*chunk.dtypes), na_value=np.nan)
         elif hasattr(chunk, "iloc"):
             chunk = np.stack(unmasked(chunk.to_list())) if len(chunk) else np.empty((0, 0))
-        if not is_on_gpu(chunk):
-            chunk = np.require(np.asarray(unmasked(chunk)), requirements="A")
+        chunk = np.require(np.asarray(unmasked(chunk)), requirements="A")
         if chunk.dtype.kind in "cmM":
             raise ValueError(f"its type is {chunk.dtype}")
         if dtype is None or chunk.dtype != dtype:

@@ -7,7 +7,6 @@ import dask
 import numpy as np
 from numpy.typing import DTypeLike
 
-from daskcluster.engine.inputs.gpu import is_on_gpu
 from daskcluster.engine.inputs.lazy import Data, count_rows, is_lazy, is_lazy_frame, is_xarray, whole_rows
 from daskcluster.engine.inputs.matrix import as_matrix, column_names, float_type, held_type, require_numbers
 from daskcluster.engine.inputs.order import require_fixed_order as require_fixed_order
@@ -35,7 +34,6 @@ class Source:
     lengths: Sequence[int] | None = None
     names: Sequence[str] | None = None
     n_stored: int | None = None  # the non-zeros, if the rows are sparse
-    on_gpu: bool = False
     used_columns: np.ndarray | None = None  # those that hold any, if the rows are sparse and lazy
 
     def chunk_lengths(self) -> Sequence[int]:
@@ -58,7 +56,6 @@ def as_source(X: Data, sample_weight: Data = None) -> Source:
             [values.shape[0]],
             names,
             getattr(values, "nnz", None),
-            on_gpu=is_on_gpu(values),
         )
     n_stored = used = None
     if not is_lazy_frame(X):
@@ -82,7 +79,7 @@ def as_source(X: Data, sample_weight: Data = None) -> Source:
         chunks = paired_in_one_graph(X, sample_weight)
     elif sample_weight is not None:
         chunks, lengths = paired_by_position(X, chunks, lengths, sample_weight)
-    return Source(chunks, n_features, dtype, lengths, names, n_stored, is_on_gpu(X), used)
+    return Source(chunks, n_features, dtype, lengths, names, n_stored, used)
 
 
 def _first_vector(chunks: Sequence[Data]) -> tuple[int, np.dtype]:

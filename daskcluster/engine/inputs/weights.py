@@ -5,7 +5,6 @@ from collections.abc import Sequence
 import dask
 import numpy as np
 
-from daskcluster.engine.inputs.gpu import on_host
 from daskcluster.engine.inputs.lazy import Data, count_rows, is_lazy, is_lazy_frame
 from daskcluster.engine.inputs.matrix import unmasked
 from daskcluster.engine.inputs.order import IndexHash, require_fixed_order, require_same_order
@@ -79,7 +78,7 @@ def _pair(partition: Data, weights: Data) -> tuple[Data, np.ndarray]:
 def _as_floats(weights: Data) -> np.ndarray:
     if hasattr(weights, "iloc"):
         return weights.to_numpy(np.float64, na_value=np.nan)
-    return np.asarray(unmasked(on_host(weights)), dtype=np.float64)
+    return np.asarray(unmasked(weights), dtype=np.float64)
 
 
 def _one_per_row(weights: Data, n_rows: int) -> np.ndarray:
