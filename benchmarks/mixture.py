@@ -14,7 +14,7 @@ from benchmarks.page import headline
 from daskcluster import GaussianMixture
 
 _KINDS = (GaussianMixture, sklearn.mixture.GaussianMixture)
-_FEW_ROUNDS, _MORE_ROUNDS = 1, 4
+_FEW_ROUNDS, _MORE_ROUNDS = 1, 11
 _SAMPLE_ROWS = 16_384  # the least that ours takes
 _WARM_UP_ROWS = 2000
 

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 import dask
 import dask.threaded
+from dask.base import named_schedulers
 
 from daskcluster import __version__
 from daskcluster.engine.scheduling import running_on
@@ -228,7 +229,8 @@ def _connection_errors_unlogged(client: "Client") -> Iterator[None]:
 
 
 def _current_client() -> "Client | None":
-    if "distributed" in sys.modules:
+    """As in Dask, a local scheduler in its settings overrides a client."""
+    if "distributed" in sys.modules and dask.config.get("scheduler", None) not in list(named_schedulers):
         with suppress(ValueError):
             return sys.modules["distributed"].Client.current()
     return None

@@ -98,3 +98,10 @@ def from_strings(texts: Sequence[str]) -> pa.Array:
 
 def null_where(mask: pa.Array | pa.ChunkedArray, values: pa.Array | pa.ChunkedArray) -> Any:
     return pc.if_else(mask, pa.nulls(1, values.type)[0], values)
+
+
+def to_bytes(rows: pa.Table) -> pa.Buffer:
+    """The rows in Arrow's stream format."""
+    with pa.ipc.new_stream(sink := pa.BufferOutputStream(), rows.schema) as writer:
+        writer.write_table(rows)
+    return sink.getvalue()

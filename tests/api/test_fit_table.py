@@ -1,5 +1,7 @@
 import json
+import pickle
 
+import dask
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
@@ -8,6 +10,9 @@ import pyarrow as pa
 import pytest
 
 from daskcluster import DriftError, InputError, fit_table, load_model, run_job
+from daskcluster.tables.sources import formats
+from daskcluster.tables.sources.frames import open_frame
+from daskcluster.tables.sources.options import ReadOptions
 
 KINDS = {
     "pandas": lambda frame: frame,
@@ -77,6 +82,20 @@ def test_a_dask_frame_stays_on_the_workers(people, client, tmp_path):
     labels = pd.read_parquet(tmp_path / "out/labels.parquet")
     assert len(list((tmp_path / "out/labels.parquet").iterdir())) == 3
     assert labels.set_index("number").cluster.to_dict() == result.labels.compute().to_dict()
+
+
+def test_a_table_in_memory_goes_to_the_workers_once_in_parts(people, client, monkeypatch):
+    monkeypatch.setattr(formats, "PART_BYTES", 1000)
+    many = pd.concat([people] * 10, ignore_index=True)
+    parts = open_frame(many, ReadOptions()).parts
+    schema_bytes = len(pickle.dumps(open_frame(many[:1], ReadOptions()).parts[0]))
+    assert len(parts) > 10
+    assert all(len(pickle.dumps(part)) < 2 * part.size + schema_bytes for part in parts)
+    monkeypatch.setattr(formats, "PART_BYTES", 50_000)
+    on_workers = fit_table(many, 3).labels
+    monkeypatch.setattr(client, "get", None)  # Dask's setting must keep the client out of it
+    with dask.config.set(scheduler="threads"):
+        assert fit_table(many, 3).labels.equals(on_workers)
 
 
 def test_a_shuffled_frame_gets_each_rows_own_label(people):

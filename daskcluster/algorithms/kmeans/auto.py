@@ -6,7 +6,7 @@ import numpy as np
 
 from daskcluster.algorithms.kmeans.coreset import Coreset, Importance, assign_on_threads
 from daskcluster.algorithms.kmeans.lloyd import lloyd
-from daskcluster.algorithms.kmeans.many.fit import MANY_CLUSTERS, finish, many_centers
+from daskcluster.algorithms.kmeans.many.fit import finish, has_many_centers, many_centers
 from daskcluster.algorithms.kmeans.run import Run
 from daskcluster.algorithms.kmeans.search import search
 from daskcluster.algorithms.kmeans.seeding import gather_coreset, seed_centers
@@ -43,7 +43,7 @@ _FAR = 8  # or if an overweighted center lies this many mean squared distances f
 def auto(rows: Rows, run: Run) -> Fit:
     settings, k = run.settings, run.settings.n_clusters
     start = None if isinstance(settings.init, str) and settings.init == "auto" else seed_centers(rows, run)
-    if k >= MANY_CLUSTERS and not rows.is_sparse:
+    if has_many_centers(rows, k):
         centers = run.remember("many", lambda: _in_order_of(start, many_centers(rows, start, run)))
         return finish(rows, centers, run)
     size = _sample_size(rows, settings)

@@ -21,6 +21,7 @@ from dask.delayed import Delayed, delayed
 
 from daskcluster.engine.placement import capacity, memory_here
 from daskcluster.engine.scheduling import active_scheduler, compute
+from daskcluster.tables.arrow import to_bytes
 from daskcluster.tables.sources import formats
 from daskcluster.tables.sources.table import Batch, Part, PendingPart, Table
 from daskcluster.tables.tasks import merged
@@ -75,9 +76,7 @@ class _Spool:
 
     def put(self, rows: pa.Table) -> range:
         """Where the rows' bytes now are."""
-        with pa.ipc.new_stream(sink := pa.BufferOutputStream(), rows.schema) as writer:
-            writer.write_table(rows)
-        content = sink.getvalue()
+        content = to_bytes(rows)
         with self._lock:
             place = range(self._end, self._end + len(content))
             self._file.seek(place.start)

@@ -1,7 +1,7 @@
 """pandas, Polars, Arrow and Dask tables, and dense and sparse matrices, as tables like those in files."""
 
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -13,7 +13,7 @@ from daskcluster.engine.inputs.source import is_lazy
 from daskcluster.engine.inputs.sparse import is_sparse
 from daskcluster.engine.scheduling import compute
 from daskcluster.errors import InputError
-from daskcluster.tables.arrow import value_type
+from daskcluster.tables.arrow import to_bytes, value_type
 from daskcluster.tables.names import match_columns
 from daskcluster.tables.sources import formats
 from daskcluster.tables.sources.formats import arrays
@@ -44,6 +44,14 @@ class _Slice:
     def read(self, columns: Sequence[str]) -> Iterator[pa.Table]:
         for start, stop in _cuts(self.rows, self.size, formats.BATCH_BYTES):
             yield self.rows.slice(start, stop - start)
+
+    def __reduce__(self) -> tuple[Callable[[pa.Buffer, int], "_Slice"], tuple[pa.Buffer, int]]:
+        """Arrow's own pickle of a slice would hold the whole table."""
+        return _slice_from, (to_bytes(self.rows), self.size)
+
+
+def _slice_from(content: pa.Buffer, size: int) -> _Slice:
+    return _Slice(pa.ipc.open_stream(content).read_all(), size)
 
 
 def open_frame(frame: Any, options: ReadOptions) -> Table:

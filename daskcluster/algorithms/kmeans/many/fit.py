@@ -14,12 +14,18 @@ from daskcluster.engine.threads import n_threads
 
 # docs/embeddings.md says what each of these trades.
 MANY_CLUSTERS = 1024
+_FEWEST_CLUSTERS, _MANY_CENTER_VALUES = 256, 100_000  # wide rows gain from this search sooner
 _ROWS_PER_CENTER = 384
 _FEWEST_ROWS_PER_CENTER, _SAMPLE_VALUES = 32, 2**31  # a sample of more values is cut, but not below the first
 _GATHERED_VALUES = 2**26  # a larger sample is searched in regions, unless it is all rows and fits
 _ROUGH_CENTERS = 64
 _MOST_PATIENT = 0.5  # of the gain at which the search ends for the fewest clusters
 _TOLERANCE = 3e-3
+
+
+def has_many_centers(rows: Rows, k: int) -> bool:
+    is_wide = k >= _FEWEST_CLUSTERS and k * rows.n_features >= _MANY_CENTER_VALUES
+    return (k >= MANY_CLUSTERS or is_wide) and not rows.is_sparse
 
 
 def many_centers(rows: Rows, start: np.ndarray | None, run: Run) -> np.ndarray:
