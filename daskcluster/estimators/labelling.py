@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from daskcluster.algorithms.model import Fit
-from daskcluster.engine.blocks import as_block
+from daskcluster.engine.blocks.base import row_width
 from daskcluster.engine.inputs.checksums import Checksums, changed_input
 from daskcluster.engine.inputs.lazy import (
     Data,
@@ -129,7 +129,8 @@ def _on_chunk(function: RowFunction, n_features: int, chunk: Data, start: int) -
 
 def _on_threads(function: RowFunction, values: np.ndarray, names: Sequence[str] | None) -> np.ndarray:
     n_rows = values.shape[0]
-    ranges = shares(n_rows, as_block(values).width, max(8, n_rows // _SHARE_ROWS))
+    width = row_width(n_rows, values.shape[1], getattr(values, "nnz", None))
+    ranges = shares(n_rows, width, max(8, n_rows // _SHARE_ROWS))
     if len(ranges) == 1:
         return function(values, 0, names)
     empty = function(values[:0], 0, names)

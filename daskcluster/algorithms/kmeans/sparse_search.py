@@ -21,6 +21,7 @@ _TOLERANCE, _FINE_TOLERANCE = 0.03, 1e-3  # a sweep's gain, as a share of all th
 # And as a share of the error. Seeds explain most of it at once, and the rest comes slowly.
 _ERROR_TOLERANCE, _SEEDED_ERROR_TOLERANCE = 2e-3, 1e-4
 _MOST_SWEEPS = 50
+_SEEDED_STARTS, _FEW_CENTERS = 4, 64  # among so few, one badly placed seed costs a percent of the error
 # Without seeds: half as many clusters again compete for a few sweeps, from a random partition of some rows.
 _MOST_SPARE_CLUSTERS, _TRIAL_SWEEPS, _DEALT_SHARE = 32, 2, 1 / 8
 _PROBES, _ROWS_PER_CENTER = 64, 4  # to tell whether rows have close neighbours
@@ -45,9 +46,8 @@ class Partition(NamedTuple):
             centers = as_block(self.sparse_centers()).points()
         else:
             centers = self.rows.rounded_means(self.labels, self.k)
-            for center in (
-                centers[:, None] if self.rows.geometry.unit_length else ()
-            ):  # in place, as they are large
+            # In place, as they are large.
+            for center in centers[:, None] if self.rows.geometry.unit_length else ():
                 center[:] = self.rows.geometry.centers(center, center)
         return centers if len(centers) == self.k else np.resize(centers, (self.k, centers.shape[1]))
 
@@ -61,8 +61,9 @@ def sparse_search(
     rows, few = sample.shuffled(order), order[: _SEEDING_ROWS_PER_CENTER * k + 1024]
     seeded = start is not None or _has_close_neighbours(sample, order, k)
     free_starts = min(_FREE_WORK // ((sample.n_stored + len(sample)) * (k + 16)), _MOST_STARTS)
+    starts = max(free_starts, _SEEDED_STARTS if seeded and k <= _FEW_CENTERS else 1) if start is None else 1
     best, lowest = np.zeros(len(sample), np.int32), np.inf
-    for _ in range(max(free_starts, 1) if start is None else 1):
+    for _ in range(starts):
         if seeded:  # seeds help only where a single row is typical of its group
             seeds = _seeds(sample, few, k, random) if start is None else start
             transfers = rows.partition(k, sample.nearest(seeds)[order])

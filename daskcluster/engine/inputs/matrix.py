@@ -9,6 +9,7 @@ from daskcluster.errors import InputError
 
 # The kernels are compiled anew for each memory layout and type, which pays only for arrays larger than this.
 _MOST_VALUES_CONVERTED = 2**20
+_FLOAT_TYPES = np.dtype(np.float64), np.dtype(np.float32)
 _NARROW_TYPES = tuple(map(np.dtype, (np.float16, np.int8, np.uint8)))
 
 
@@ -33,6 +34,8 @@ def as_matrix(chunk: Data, dtype: DTypeLike | None = None) -> np.ndarray:
 
     A narrow `dtype` is kept only by a chunk that has it. Any other becomes float32, which can hold NaN.
     """
+    if dtype is None and _is_ready(chunk):  # the checks below would take as long as labelling a row
+        return chunk
     floats = None if dtype is None else float_type(np.dtype(dtype))
     try:
         if not isinstance(chunk, np.ndarray) and is_sparse(chunk):
@@ -59,6 +62,12 @@ def as_matrix(chunk: Data, dtype: DTypeLike | None = None) -> np.ndarray:
             "Reshape your data, with reshape(-1, 1) or to_frame(), if it is a single feature."
         )
     return chunk
+
+
+def _is_ready(chunk: Data) -> bool:
+    return (
+        type(chunk) is np.ndarray and chunk.ndim == 2 and chunk.dtype in _FLOAT_TYPES and chunk.flags.carray
+    )
 
 
 def unmasked(values: Data) -> Data:
