@@ -15,6 +15,7 @@ from distributed import Client, LocalCluster, SchedulerPlugin, wait
 
 from daskcluster import KMeans, run_job
 from daskcluster.algorithms.kmeans.tally import measure
+from daskcluster.algorithms.model import Model
 from daskcluster.engine import kept, placement
 from daskcluster.engine.blocks import CenterIndex
 from daskcluster.engine.inputs.source import as_source
@@ -171,7 +172,9 @@ def count_nearest(block, index):
 
 
 @pytest.mark.parametrize("kind", ["array", "frame"])
-def test_a_large_model_labels_without_a_copy_for_each_chunk(client, arrivals, kind):
+def test_a_large_model_labels_without_a_copy_for_each_chunk(client, monkeypatch, kind):
+    arrivals, unpickle = [], Model.__setstate__
+    monkeypatch.setattr(Model, "__setstate__", lambda *args: arrivals.append(1) or unpickle(*args))
     model, rows = KMeans.from_centers(values()[:4000]), X[:5000]
     expected = model.predict(values()[:5000])
     rows = rows if kind == "array" else dd.from_dask_array(rows)
