@@ -16,7 +16,7 @@ from daskcluster.kernels.nearest import Tile, error_of_score, new_tile, search_n
 from daskcluster.kernels.panel import Panel, choice
 from daskcluster.kernels.tiles import TILE
 
-ROUND_DOWN = np.float32(1 - 2.0**-22)
+_ROUND_DOWN = np.float32(1 - 2.0**-22)
 
 
 class Bounds(NamedTuple):
@@ -31,11 +31,11 @@ def rows_in_doubt(data: Data, before: Panel, panel: Panel, bounds: Bounds) -> np
     moves = np.linalg.norm((panel.centers - before.centers) * panel.scale, axis=1)
     fast = _worth_measuring(moves, panel.centers.shape[1])
     if_slow = bounds.gaps.copy() if len(fast) else None
-    _subtract(bounds.gaps, gap_losses(moves, moves), bounds.labels)
+    _subtract(bounds.gaps, _losses(moves, moves), bounds.labels)
     if if_slow is not None:
         slow_moves = moves.copy()
         slow_moves[fast] = 0
-        _subtract(if_slow, gap_losses(moves, slow_moves), bounds.labels)
+        _subtract(if_slow, _losses(moves, slow_moves), bounds.labels)
         rows = np.flatnonzero((bounds.gaps <= 0) & (if_slow > 0))
         _measure(data, panel, choice(fast, len(moves)), new_tile(panel), rows, if_slow, bounds)
     return np.flatnonzero(bounds.gaps <= 0)
@@ -50,7 +50,7 @@ def _worth_measuring(moves: np.ndarray, n_features: int) -> np.ndarray:
     return order[: count if moves[order[count]] < moves.max() / 2 else 0]
 
 
-def gap_losses(own_moves: np.ndarray, moves: np.ndarray) -> np.ndarray:
+def _losses(own_moves: np.ndarray, moves: np.ndarray) -> np.ndarray:
     """Per cluster, its own move plus the largest of another's."""
     second, first = np.sort(np.append(moves, 0))[-2:]
     others = np.where(moves == first, second, first)
@@ -60,7 +60,7 @@ def gap_losses(own_moves: np.ndarray, moves: np.ndarray) -> np.ndarray:
 @kernel
 def _subtract(gaps: np.ndarray, losses: np.ndarray, labels: np.ndarray) -> None:
     for i in range(gaps.size):
-        gaps[i] = (gaps[i] - losses[np.uint32(labels[i])]) * ROUND_DOWN
+        gaps[i] = (gaps[i] - losses[np.uint32(labels[i])]) * _ROUND_DOWN
 
 
 @kernel

@@ -37,7 +37,7 @@ def as_panel(centers: np.ndarray, prices: np.ndarray | None = None, fine: bool =
     centers = np.array(centers, dtype=np.float64, order="C")
     k, d = centers.shape
     prices = np.zeros(k) if prices is None else prices - prices.min()
-    middle, is_float32 = middle_of(centers)
+    middle, is_float32 = _middle_of(centers)
     paired = PAIRS_PAY and d >= _PAIRED_FEATURES and k >= _PAIRED_CENTERS and not fine
     shifted = np.zeros((k + 1, d + -d % 4 * paired))
     np.subtract(centers, middle, out=shifted[:k, :d])
@@ -66,7 +66,7 @@ def choice(some: np.ndarray, k: int) -> np.ndarray:
     return np.concatenate([some, np.full(-len(some) % CENTER_BLOCK, k)])
 
 
-def middle_of(centers: np.ndarray) -> tuple[np.ndarray, bool]:
+def _middle_of(centers: np.ndarray) -> tuple[np.ndarray, bool]:
     """A median, which one far center cannot drag away, and whether it could be rounded to float32."""
     some = np.sort(centers[:: len(centers) // 32 + 1], axis=0)
     middle = some[len(some) // 2]

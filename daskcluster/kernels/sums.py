@@ -19,11 +19,9 @@ from daskcluster.kernels.simd import add_in_limbs, bits_of, prefetch_row
 
 _AHEAD = 16  # rows to prefetch
 _SLAB = 256  # clusters, added at once so that temporary arrays stay small
-MANTISSA_HALF = 26  # a mantissa is added in two halves, which leaves room for 2^36 rows
+_HALF = 26  # a mantissa is added in two halves, which leaves room for 2^36 rows
 _LEADING = -(2**33)  # masks all but the first 20 bits of a mantissa
-_BIN_VALUES = np.ldexp(
-    1.0, np.minimum(np.maximum(np.arange(2048), 1)[:, None] - 1075 + [0, MANTISSA_HALF], 1000)
-)
+_BIN_VALUES = np.ldexp(1.0, np.minimum(np.maximum(np.arange(2048), 1)[:, None] - 1075 + [0, _HALF], 1000))
 
 
 def make_grid(largest: np.ndarray, smallest: np.ndarray, digits: int, n_terms: int) -> np.ndarray:
@@ -222,5 +220,5 @@ def _add_to_bins(terms: np.ndarray, sign: int, bins: np.ndarray) -> None:
         bits = bits_of(terms[i])
         exponent = (bits >> 52) & 2047
         mantissa = (bits & (2**52 - 1)) | (2**52 if exponent else 0)
-        bins[exponent, 0] += sign * (mantissa & (2**MANTISSA_HALF - 1))
-        bins[exponent, 1] += sign * (mantissa >> MANTISSA_HALF)
+        bins[exponent, 0] += sign * (mantissa & (2**_HALF - 1))
+        bins[exponent, 1] += sign * (mantissa >> _HALF)

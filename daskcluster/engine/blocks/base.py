@@ -25,7 +25,6 @@ if TYPE_CHECKING:
 
 CACHE_BYTES_PER_ROW = 8
 MOST_ROWS = 2**18  # a task's temporary arrays are as long as its block
-_CONVERTED_VALUES = 2**16  # to float64 at a time
 
 Selection = np.ndarray | slice
 ALL = slice(None)
@@ -71,8 +70,7 @@ class CenterIndex:
 class Assignment(Protocol):
     """A block's rows at their nearest centers, kept up to date from one round of Lloyd to the next."""
 
-    @property
-    def labels(self) -> np.ndarray: ...
+    labels: np.ndarray
 
     def follow(self, index: CenterIndex) -> None:
         """Give each row its nearest center."""
@@ -201,13 +199,6 @@ class Block(ABC):
         self.geometry.convert(out)
         out[self.zero_rows] = 1
         return out
-
-    def dots(self, vector: np.ndarray) -> np.ndarray:
-        """`values @ vector` in float64."""
-        step = _CONVERTED_VALUES // self.width + 1
-        return np.concatenate(
-            [self.values[first : first + step] @ vector for first in range(0, len(self), step)]
-        )
 
     def nearest(self, centers: np.ndarray | CenterIndex) -> np.ndarray:
         """Each row's nearest center. Ties go to the lowest index; a row that is not finite gets -1."""

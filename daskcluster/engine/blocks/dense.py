@@ -5,7 +5,6 @@ from functools import cached_property
 
 import numpy as np
 
-from daskcluster.engine.blocks import base
 from daskcluster.engine.blocks.base import ALL, Block, CenterIndex, Running, Selection
 from daskcluster.kernels import batches, columns, hartigan, macqueen, nearest
 from daskcluster.kernels.data import Data, as_data, magnitudes
@@ -73,7 +72,7 @@ class DenseBlock(Block):
         best = errors[: len(rows)].argmin()
         return rows[best], trials[:, best].copy()
 
-    def assignment(self, n_clusters: int, grid: np.ndarray) -> base.Assignment:
+    def assignment(self, n_clusters: int, grid: np.ndarray) -> "_Assignment":
         return _Assignment(self.data, n_clusters, grid)
 
     def transfers(self, labels: np.ndarray, sums: Sums, anchors: np.ndarray) -> "_Transfers":

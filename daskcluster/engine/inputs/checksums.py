@@ -9,13 +9,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from daskcluster.engine.blocks import Block, as_block
+from daskcluster.engine.blocks import Block
 from daskcluster.engine.rows import Rows
 from daskcluster.errors import InputError
 from daskcluster.kernels.draws import uniforms
 
 # Runs end at every chunk's end, and this often besides, for graphs that cut the rows elsewhere.
 _EVEN_RUNS = 1024
+_SLAB_VALUES = 2**16  # converted to float64 at a time
 # Changes below this share of the rows' spread pass for rounding.
 _ROUNDING_FLOAT32, _ROUNDING_FLOAT64 = 1e-3, 1e-7
 _SUMMING_ERROR = 1e-12  # as a share of the rows' magnitude
@@ -50,7 +51,7 @@ class Checksums:
         whole = (self.bounds[:-1] >= start) & (self.bounds[1:] <= stop)
         if not whole.any():
             return
-        projected = _project(as_block(values))
+        projected = _project(values)
         sums = _sum_runs(projected, np.arange(start, stop), self.bounds)
         rounding = _ROUNDING_FLOAT32 if values.dtype.itemsize < 8 else _ROUNDING_FLOAT64
         per_row = rounding * projected.std() + _SUMMING_ERROR * np.abs(projected).max()
@@ -59,11 +60,13 @@ class Checksums:
 
 
 def _sum_block(block: Block, bounds: np.ndarray) -> np.ndarray:
-    return _sum_runs(_project(block), block.positions(), bounds)
+    return _sum_runs(_project(block.values), block.positions(), bounds)
 
 
-def _project(block: Block) -> np.ndarray:
-    return block.dots(1 + uniforms(np.arange(block.n_features), 1))
+def _project(values: np.ndarray) -> np.ndarray:
+    n_rows, n_features = values.shape
+    factors, step = 1 + uniforms(np.arange(n_features), 1), _SLAB_VALUES * n_rows // max(values.size, 1) + 1
+    return np.concatenate([values[first : first + step] @ factors for first in range(0, n_rows, step)])
 
 
 def _sum_runs(projected: np.ndarray, positions: np.ndarray, bounds: np.ndarray) -> np.ndarray:
