@@ -130,9 +130,10 @@ def test_wrong_inputs(url, tmp_path):
 
 
 def test_a_failure_after_the_first_rows_is_no_end_of_the_rows():
-    # DuckDB 1.5 sometimes reports only that one of its threads has interrupted the others.
-    with pytest.raises(InputError, match=r"too far|Interrupted"):
-        read("duckdb://", "SELECT if(i < 900000, i, error('too far')) FROM range(1000000) t(i)")
+    # With several threads, DuckDB 1.5 may report only that one has interrupted the others.
+    rows = "SELECT if(i < 900000, i, error('too far')) FROM range(1000000) t(i)"
+    with pytest.raises(InputError, match="too far"):
+        read("duckdb://", f"SET threads = 1; {rows}")
 
 
 @pytest.mark.parametrize("cells_at_once", [1, 9, 1000])
