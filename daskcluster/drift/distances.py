@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from daskcluster.engine.blocks import CenterIndex, as_block
-from daskcluster.profiles.matrices import Matrix, is_sparse, lengths, squared_lengths, used_columns
+from daskcluster.engine.inputs.sparse import columns_in_use
+from daskcluster.profiles.matrices import Matrix, is_sparse, lengths, squared_lengths
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -52,6 +53,6 @@ def _dense_scorer(centers: np.ndarray) -> Scorer:
 
 
 def _sparse_scorer(centers: "csr_array") -> Scorer:
-    (used,) = np.nonzero(used_columns(centers))
+    used = columns_in_use(centers)
     table, half_squares = centers[:, used].T.toarray(order="C"), squared_lengths(centers) / 2
     return lambda points: points[:, used] @ table - half_squares

@@ -41,9 +41,8 @@ class Pass(NamedTuple):
 
     graph: Graph
     keys: list[Key]
-    workers: dict[
-        Key, str
-    ]  # where their rows are kept, if they are: Dask might bring the rows to the centers
+    # Where their rows are kept, if they are. Left to itself, Dask might bring the rows to the centers.
+    workers: dict[Key, str]
 
 
 def on_a_worker() -> bool:

@@ -51,6 +51,7 @@ class Clusters(NamedTuple):
 
 
 def aligned(*shape: int) -> np.ndarray:
+    """Zeros in float32 that start at a cache line, so that no vector straddles two."""
     size = math.prod(shape)
     memory = np.zeros(size + LANES, np.float32)
     start = -memory.__array_interface__["data"][0] // 4 % LANES

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from daskcluster.kernels.data import Data, factor_of, square_to
+from daskcluster.kernels.frame import aligned
 from daskcluster.kernels.jit import helper, kernel
 from daskcluster.kernels.panel import Panel, as_panel
 from daskcluster.kernels.tiles import TILE, TINY, fill_tile, pair_tile, score_pairs, score_tile
@@ -37,21 +38,14 @@ def new_tile(panel: Panel) -> Tile:
     return Tile(
         rows=np.zeros(TILE, np.int64),
         scales=np.full(TILE, panel.scale),
-        values=_aligned(len(panel.shift) + 3),  # pairs are padded with zeros
+        values=aligned(len(panel.shift) + 3, TILE),  # pairs are padded with zeros
         norms=np.empty(TILE, np.float32),
         units=np.empty(TILE, np.float32),
-        scores=_aligned(len(panel.everyone)),
+        scores=aligned(len(panel.everyone), TILE),
         labels=np.empty(TILE, np.int32),
         lowest=np.empty((2, TILE), np.float32),
         gaps=np.empty(TILE, np.float32),
     )
-
-
-def _aligned(length: int) -> np.ndarray:
-    """A length x TILE array none of whose vectors straddles two cache lines."""
-    memory = np.zeros(length * TILE + 16, np.float32)
-    start = -memory.__array_interface__["data"][0] % 64 // 4
-    return memory[start : start + length * TILE].reshape(length, TILE)
 
 
 def nearest(data: Data, panel: Panel) -> np.ndarray:

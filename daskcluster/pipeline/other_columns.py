@@ -13,7 +13,7 @@ from daskcluster.pipeline.recipe import Recipe
 from daskcluster.profiles.columns import CategoryProfile, ColumnProfile, NumberProfile, NumberTotals, Sampled
 from daskcluster.tables.arrow import is_text, plain_array, value_type
 from daskcluster.tables.cells.parsing import parse
-from daskcluster.tables.cells.reading import Numbers, category_key, read_categories, read_numbers
+from daskcluster.tables.cells.reading import Numbers, category_key, count_true, read_categories, read_numbers
 from daskcluster.tables.features.defaults import describable
 from daskcluster.tables.features.kinds import is_scalar
 from daskcluster.tables.names import match_columns, select_columns
@@ -99,7 +99,7 @@ class Described(NamedTuple):
         values = (
             numbers.values if numbers.absent is None else np.where(numbers.absent, np.nan, numbers.values)
         )
-        n_numbers, n_words = len(values) - _count(numbers.absent), _count(numbers.words)
+        n_numbers, n_words = len(values) - count_true(numbers.absent), count_true(numbers.words)
         totals = NumberTotals.of(values, labels, weights, k)
         return Tally(n_numbers, n_words, totals, values[sampled].astype(np.float64), categories)
 
@@ -151,7 +151,3 @@ def described_columns(data: Dataset, recipe: Recipe) -> Described:
 def _reading_order(profile: ColumnProfile) -> tuple[bool, float]:
     """What one figure tells comes first, as outcomes are such; then by how much the clusters differ."""
     return isinstance(profile, CategoryProfile) and len(profile.categories) > 2, -profile.separation
-
-
-def _count(mask: np.ndarray | None) -> int:
-    return 0 if mask is None else int(np.count_nonzero(mask))

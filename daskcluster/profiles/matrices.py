@@ -76,11 +76,6 @@ def exceeds(rows: Matrix, limits: np.ndarray) -> Matrix:
     return with_entries(rows, rows.data > limits[rows.indices])
 
 
-def used_columns(rows: "csr_array") -> np.ndarray:
-    """For each column, whether it has an entry."""
-    return np.bincount(rows.indices, minlength=rows.shape[1]) > 0
-
-
 def slabs(rows: Matrix) -> Iterator[tuple[slice, np.ndarray]]:
     """A few rows at a time, dense, with their places."""
     step = max(_SLAB_CELLS // max(rows.shape[1], 1), 1)

@@ -44,7 +44,8 @@ def cluster_table(
     if digest.is_weighted:
         figures["weight"] = digest.full_weights
     figures["spread"] = digest.spreads
-    order, means = np.argsort(ids), _means(digest, space, np.argsort(ids))
+    order = np.argsort(ids)
+    means = _means(digest, space, order)
     columns = {free_name(name, means): trimmed(column[order]) for name, column in figures.items()} | means
     later = list((more or {}).items())
     if topics:

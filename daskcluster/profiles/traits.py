@@ -5,8 +5,9 @@ from functools import cached_property
 
 import numpy as np
 
+from daskcluster.engine.inputs.sparse import columns_in_use
 from daskcluster.profiles.digest import Digest
-from daskcluster.profiles.matrices import Matrix, is_sparse, slabs, to_dense, used_columns
+from daskcluster.profiles.matrices import Matrix, is_sparse, slabs, to_dense
 from daskcluster.profiles.space import Space
 from daskcluster.profiles.topics import Topics
 from daskcluster.wording import number
@@ -44,7 +45,8 @@ class Contrast:
         shares, means = digest.weight_shares, digest.means
         within, mean_squares = digest.moments.within, digest.moments.mean_squares
         if is_sparse(means):
-            in_use = used_columns(means) | (mean_squares > 0) | ~space.keeps_zero
+            in_use = (mean_squares > 0) | ~space.keeps_zero
+            in_use[columns_in_use(means)] = True
             (used,) = np.nonzero(in_use if in_use.any() else np.arange(len(in_use)) == 0)
             space, means, within, mean_squares = (
                 space.only(used),

@@ -1,13 +1,13 @@
 """The model of balanced clusters."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Self
 
 import numpy as np
 
 from daskcluster.algorithms.model import Model
 from daskcluster.engine.blocks import CenterIndex
+from daskcluster.engine.shared import built_once
 from daskcluster.storage.model_file import Record, require
 
 
@@ -19,7 +19,7 @@ class PricedModel(Model):
 
     prices: np.ndarray
 
-    @cached_property
+    @built_once
     def index(self) -> CenterIndex:
         return CenterIndex(self.centers, self.prices)
 

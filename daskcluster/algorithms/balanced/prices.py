@@ -14,7 +14,7 @@ import numpy as np
 
 from daskcluster.algorithms.balanced.loads import RowLoads, whole_rows
 from daskcluster.algorithms.balanced.model import PricedModel
-from daskcluster.algorithms.kmeans.tally import centers_of, error_at
+from daskcluster.algorithms.kmeans.tally import move_centers
 from daskcluster.engine.blocks import Block, as_block, stack
 from daskcluster.engine.gather import expected
 from daskcluster.engine.geometry import Geometry
@@ -269,8 +269,8 @@ class Problem(NamedTuple):
         if self.rows.is_sparse and not step.exact:
             # A sparse row cannot stand for others in the sums, as it has other columns.
             sums = self.rows.map_reduce(_sum_at_prices, priced, self.rows.grid)
-        means = centers_of(sums, pricing.centers, self.rows.geometry)
-        return Round(priced, means, max(error_at(means, sums, pricing.centers), 0), step.rim)
+        means, error = move_centers(sums, pricing.centers, pricing.centers, self.rows.geometry)
+        return Round(priced, means, max(error, 0), step.rim)
 
 
 def _sum_at_prices(block: Block, pricing: Pricing, grid: np.ndarray) -> Sums:

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from daskcluster.algorithms.kmeans.coreset import Coreset, Importance, assign_on_threads
+from daskcluster.algorithms.kmeans.effort import round_work
 from daskcluster.algorithms.kmeans.lloyd import lloyd
 from daskcluster.algorithms.kmeans.many.fit import finish, has_many_centers, many_centers
 from daskcluster.algorithms.kmeans.run import Run
@@ -15,11 +16,10 @@ from daskcluster.algorithms.kmeans.swaps import search_by_swaps, suits_summary, 
 from daskcluster.algorithms.kmeans.tally import (
     as_fit,
     assigned,
-    centers_of,
-    error_at,
     in_metric,
     index_for,
     measure_filled,
+    move_centers,
     tally,
 )
 from daskcluster.algorithms.model import Fit, Model, Step
@@ -53,7 +53,7 @@ def auto(rows: Rows, run: Run) -> Fit:
     centers, steps = state["centers"], list(map(Step, ("search", "lloyd"), state["errors"]))
 
     tol = settings.tolerance(
-        FINE_TOLERANCE if _work(rows.n_rows, rows.width, k) <= _FINE_ROUND_WORK else COARSE_TOLERANCE
+        FINE_TOLERANCE if round_work(rows.n_rows, rows.width, k) <= _FINE_ROUND_WORK else COARSE_TOLERANCE
     )
     settled = bool(steps) and tol > 0 and steps[0].error - steps[1].error <= tol * steps[1].error
     huge = rows.n_rows * rows.width > HUGE_VALUES and size >= _AMPLE_ROWS_PER_CENTER * k
@@ -88,10 +88,6 @@ def _sample_size(rows: Rows, settings: KMeansSettings) -> int:
     return min(settings.most_gathered(d, rows.dtype.itemsize), max(_FEWEST_SAMPLED, _ROWS_PER_CENTER * k))
 
 
-def _work(n_rows: int, n_features: int, k: int) -> int:
-    return (n_rows + 100) * (n_features + 8) * k
-
-
 def _search_and_check(rows: Rows, start: np.ndarray | None, size: int, run: Run) -> dict[str, np.ndarray]:
     """Centers, and the errors over all rows before and after their one round of Lloyd, if they had it."""
     run.monitor.report("sampling")
@@ -117,8 +113,8 @@ def _search_and_check(rows: Rows, start: np.ndarray | None, size: int, run: Run)
     run.monitor.report("lloyd", 1, sums.error)
     if _sample_was_biased(sample, labels, squares, centers, sums) and (coreset := drawn.block):
         return {"centers": _best_centers(coreset, start, run, rows.n_rows), "errors": np.empty(0)}
-    moved = centers_of(sums, centers, rows.geometry)
-    errors = np.array([sums.error, error_at(moved, sums, centers)])
+    moved, error = move_centers(sums, centers, centers, rows.geometry)
+    errors = np.array([sums.error, error])
     return {"centers": moved, "errors": errors, "sizes": sums.sizes, "weights": sums.weights}
 
 

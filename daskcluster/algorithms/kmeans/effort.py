@@ -56,3 +56,8 @@ class Effort(NamedTuple):
         swap_every = _SWAP_EVERY_LONG if steps > _LONG_SEARCH else _SWAP_EVERY_SHORT
         pace = _FAST_PACE if batch >= _FAST_PACE_ROWS * k else _SLOW_PACE
         return cls(batch, steps, slices, chains, swap_every, *pace)
+
+
+def round_work(n_rows: int, n_features: int, k: int) -> int:
+    """Rows x features x clusters, with the fixed costs of a call and of a row."""
+    return (n_rows + 100) * (n_features + 8) * k

@@ -6,6 +6,7 @@ from operator import itemgetter
 import numpy as np
 
 from daskcluster.algorithms.kmeans.coreset import assign_on_threads
+from daskcluster.algorithms.kmeans.effort import round_work
 from daskcluster.algorithms.kmeans.hartigan_wong import refine
 from daskcluster.algorithms.kmeans.run import Run
 from daskcluster.algorithms.kmeans.seeding import quick_seeds
@@ -54,7 +55,7 @@ def search_by_swaps(sample: Block, start: np.ndarray | None, run: Run) -> np.nda
 def swap_few_rows(block: Block, centers: np.ndarray, run: Run) -> np.ndarray:
     """Centers as good or better, by as many swaps as take next to no time."""
     k = len(centers)
-    n_trials = _WORK_BUDGET // ((len(block) + 100) * (block.n_features + 8) * k)
+    n_trials = _WORK_BUDGET // round_work(len(block), block.n_features, k)
     if not n_trials or len(block) > _MOST_ROWS or block.n_stored is not None:
         return centers
     swapped = _chains(block, [centers] * _ROW_CHAINS, min(n_trials, _MOST_ROW_TRIALS), run)[0]

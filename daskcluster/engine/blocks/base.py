@@ -44,15 +44,15 @@ class CenterIndex:
 
     @built_once
     def panel(self) -> Panel:
-        centers = self.centers if isinstance(self.centers, np.ndarray) else self.centers.toarray()
-        return as_panel(centers, self.prices)
+        return as_panel(self._dense(), self.prices)
 
     @built_once
     def sieve(self) -> Sieve:
         """In bytes. It knows no prices."""
-        return Sieve.of(
-            self.centers if isinstance(self.centers, np.ndarray) else self.centers.toarray(), True
-        )
+        return Sieve.of(self._dense(), in_bytes=True)
+
+    def _dense(self) -> np.ndarray:
+        return self.centers if isinstance(self.centers, np.ndarray) else self.centers.toarray()
 
     @built_once
     def compressed(self) -> "csr_array":

@@ -26,7 +26,8 @@ def float_type(*dtypes: object) -> np.dtype:
 
 def held_type(dtype: np.dtype, n_values: float) -> np.dtype:
     """The type in which so many values are held: their own if it is narrow, as quantized embeddings are."""
-    return dtype if dtype in _NARROW_TYPES and not n_values <= _MOST_VALUES_CONVERTED else float_type(dtype)
+    is_small = n_values <= _MOST_VALUES_CONVERTED  # not if their number is unknown, which Dask gives as NaN
+    return dtype if dtype in _NARROW_TYPES and not is_small else float_type(dtype)
 
 
 def as_matrix(chunk: Data, dtype: DTypeLike | None = None) -> np.ndarray:

@@ -127,6 +127,10 @@ def infinite(numbers: Numbers) -> np.ndarray | None:
     return either(None, found if numbers.absent is None else found & ~numbers.absent)
 
 
+def count_true(mask: np.ndarray | None) -> int:
+    return 0 if mask is None else int(np.count_nonzero(mask))
+
+
 def rows_of(mask: np.ndarray) -> np.ndarray:
     """The rows in which a mask over numbers or vectors is true anywhere."""
     return mask if mask.ndim == 1 else np.asarray(mask.any(axis=1))

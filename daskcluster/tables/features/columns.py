@@ -129,7 +129,7 @@ def profile_numbers(
         numbers = reading.read_vectors(column, width or 1, markers)
     else:
         numbers = reading.read_numbers(column, markers)
-        profile.numbers = len(column) - _count(numbers.absent)
+        profile.numbers = len(column) - reading.count_true(numbers.absent)
     gaps = None if numbers.absent is None else reading.rows_of(numbers.absent)
     if numbers.words is not None and gaps is not None:
         gaps = reading.either(None, gaps & ~numbers.words)
@@ -137,7 +137,7 @@ def profile_numbers(
     for problem, mask in (("word", numbers.words), ("missing", gaps), ("infinite", infinite)):
         if mask is not None:
             profile.problems[problem] = first_cell(column, mask)
-    profile.words, profile.missing = _count(numbers.words), _count(gaps)
+    profile.words, profile.missing = reading.count_true(numbers.words), reading.count_true(gaps)
     if profile.numbers:
         profile.units = numbers.units
         values, absent = numbers.values, reading.either(numbers.absent, infinite)
@@ -155,12 +155,8 @@ def _with_sparse(profile: ColumnProfile, column: pa.ChunkedArray, markers: Seque
     for problem, mask in (("missing", numbers.absent), ("entry", reading.either(None, unsound))):
         if mask is not None:
             profile.problems[problem] = first_cell(column, mask)
-    profile.missing, profile.stored = _count(numbers.absent), numbers.values.size
+    profile.missing, profile.stored = reading.count_true(numbers.absent), numbers.values.size
     return profile
-
-
-def _count(mask: np.ndarray | None) -> int:
-    return 0 if mask is None else int(np.count_nonzero(mask))
 
 
 def measure(
@@ -241,5 +237,5 @@ def profile_categories(
         profile.categories = None
     gaps = reading.either(None, positions < 0)
     if gaps is not None:
-        profile.no_category = _count(gaps)
+        profile.no_category = reading.count_true(gaps)
         profile.problems["no category"] = first_cell(column, gaps)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pyarrow as pa
 
+from daskcluster.engine.inputs.matrix import float_type
 from daskcluster.engine.inputs.sparse import as_csr
 from daskcluster.errors import InputError
 from daskcluster.tables.arrow import from_numpy
@@ -55,7 +56,7 @@ def check_sparse(shape: tuple[int, ...], dtype: np.dtype, file: str) -> None:
 
 def sparse_table(matrix: "sparray", file: str) -> pa.Table:
     check_sparse(matrix.shape, matrix.dtype, file)
-    dtype = np.dtype(np.float32 if np.can_cast(matrix.dtype, np.float32) else np.float64)
+    dtype = float_type(matrix.dtype)
     return pa.Table.from_arrays([sparse_vectors.from_rows(as_csr(matrix, dtype))], [COLUMN])
 
 
